@@ -1,0 +1,30 @@
+/* What a front end is given, and the part of its job that all of them share. */
+#ifndef TVMB_COMPILER_FRONTENDS_FRONTEND_H
+#define TVMB_COMPILER_FRONTENDS_FRONTEND_H
+
+#include "compiler/ir/build.h"
+
+typedef struct import_job {
+    ir_module *module;
+    byte_span content;     /* lives as long as the module */
+    const char *directory; /* of external weights; NULL for a model from memory without one */
+    const tvmb_input_override *overrides;
+    size_t override_count;
+    bool *overrides_used;
+    table external_files;
+} import_job;
+
+/* Each fills in the job's module, or throws. */
+void json_import(import_job *job);
+void onnx_import(import_job *job);
+
+/* Adds an input that the model declares, as the user's overrides would have it: the result may have
+ * another shape, or be a constant. The declared rank may be RANK_UNKNOWN. */
+ir_value *import_input(import_job *job, ir_builder *b, ir_function *function, const char *name,
+                       const tensor_type *declared);
+/* The user's override for an input, or NULL. */
+const tvmb_input_override *import_find_override(const import_job *job, const char *name);
+/* Maps, once, a file of weights that the model names. The name must stay within the directory. */
+byte_span import_external_file(import_job *job, const char *name);
+
+#endif

@@ -1,0 +1,2 @@
+subdir('json')
+subdir('onnx')

@@ -1,0 +1,82 @@
+/* Operations that front ends share, composed from the primitives. Axes are never negative. */
+#ifndef TVMB_COMPILER_IR_COMPOSE_H
+#define TVMB_COMPILER_IR_COMPOSE_H
+
+#include "compiler/ir/build.h"
+
+/* ---- Shapes ---- */
+
+/* The list 0, 1, ..., count - 1. */
+int_list ir_axes_up_to(int count);
+bool ir_list_contains(const int_list *list, int64_t item);
+dim ir_element_count(ir_builder *b, const ir_value *x);
+/* The shape that two shapes broadcast to. */
+dim_list ir_broadcast_shapes(ir_builder *b, dim_list left, dim_list right);
+
+/* Inserts axes of size 1, at these positions of the result. */
+ir_value *ir_unsqueeze(ir_builder *b, ir_value *x, int_list axes);
+/* Removes axes, which must be of size 1. */
+ir_value *ir_squeeze(ir_builder *b, ir_value *x, int_list axes);
+/* Merges the axes from `first` up to but excluding `end` into one. */
+ir_value *ir_flatten(ir_builder *b, ir_value *x, int first, int end);
+ir_value *ir_move_axis(ir_builder *b, ir_value *x, int from, int to);
+ir_value *ir_reverse(ir_builder *b, ir_value *x, int axis);
+/* Element `position` of an axis, without that axis. */
+ir_value *ir_index(ir_builder *b, ir_value *x, int axis, dim position);
+ir_value *ir_full(ir_builder *b, tvmb_dtype dtype, dim_list shape, double number);
+/* 0 to count - 1 along `axis` of a tensor of `rank` whose other axes have size 1. */
+ir_value *ir_iota_along(ir_builder *b, tvmb_dtype dtype, dim count, int axis, int rank);
+
+typedef enum pad_mode {
+    PAD_CONSTANT,
+    PAD_EDGE,
+    PAD_REFLECT,
+    PAD_WRAP
+} pad_mode;
+
+/* A negative amount crops. `value` is rank 0, for PAD_CONSTANT; NULL is zero. */
+ir_value *ir_pad(ir_builder *b, ir_value *x, const pad_attributes *amounts, pad_mode mode,
+                 ir_value *value);
+
+/* ---- Arithmetic ---- */
+
+/* function(x, number), with the number in x's dtype. */
+ir_value *ir_binary_number(ir_builder *b, function_id function, ir_value *x, double number);
+/* NumPy's matmul: vectors are promoted and batch axes broadcast. */
+ir_value *ir_matmul(ir_builder *b, ir_value *left, ir_value *right);
+
+typedef struct dot_numbers {
+    int_list left_batch, right_batch;
+    int_list left_contracted, right_contracted;
+} dot_numbers;
+
+/* StableHLO's dot_general: the result has the batch axes, then left's other axes, then right's. */
+ir_value *ir_dot(ir_builder *b, ir_value *left, ir_value *right, const dot_numbers *numbers);
+/* Along any axis. */
+ir_value *ir_softmax(ir_builder *b, ir_value *x, int axis, bool logarithm);
+
+/* ---- Indexing ---- */
+
+/* NumPy's take: the axis is replaced by the axes of `indices`. */
+ir_value *ir_take(ir_builder *b, ir_value *x, ir_value *indices, int axis, bounds_rule bounds);
+/* PyTorch's gather: the result has the shape of `indices`, which no other axis of x is short of. */
+ir_value *ir_take_along(ir_builder *b, ir_value *x, ir_value *indices, int axis,
+                        bounds_rule bounds);
+/* The last axis of `indices` selects along the axes of x that follow `batch_rank` shared ones. */
+ir_value *ir_take_nd(ir_builder *b, ir_value *x, ir_value *indices, int batch_rank,
+                     bounds_rule bounds);
+
+typedef struct ir_update {
+    ir_value *indices;
+    ir_value *values;
+    function_id combine; /* of the old element and the new; FN_COUNT just stores the new */
+    bounds_rule bounds;
+} ir_update;
+
+/* The inverses of ir_take_along, and of ir_take_nd with no batch axes. */
+ir_value *ir_put_along(ir_builder *b, ir_value *x, const ir_update *update, int axis);
+ir_value *ir_put_nd(ir_builder *b, ir_value *x, const ir_update *update);
+/* The i64 positions of the true elements of a bool vector. Their number is a fresh symbol. */
+ir_value *ir_true_positions(ir_builder *b, ir_value *mask);
+
+#endif

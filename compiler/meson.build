@@ -1,0 +1,4 @@
+subdir('ir')
+subdir('frontends')
+subdir('passes')
+subdir('codegen')

@@ -1,0 +1,18 @@
+/* What a running kernel is lent. Whoever calls kernels fills it in. */
+#ifndef TVMB_KERNELS_BASE_CONTEXT_H
+#define TVMB_KERNELS_BASE_CONTEXT_H
+
+#include <stdatomic.h>
+#include <tvmb/kernel.h>
+
+struct tvmb_context {
+    void *scratch;
+    int threads;                  /* at least 1 */
+    const atomic_bool *cancelled; /* may be NULL */
+};
+
+/* The threads that a request gets: what the affinity mask and cgroup quota allow when `requested`
+ * is 0. Starts the process's workers if need be, so that tvmb_parallel_for never allocates. */
+int thread_pool_reserve(int requested);
+
+#endif

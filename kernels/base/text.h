@@ -1,0 +1,23 @@
+/* A growing string. It remembers a failed allocation, so a writer checks once, at the end. */
+#ifndef TVMB_KERNELS_BASE_TEXT_H
+#define TVMB_KERNELS_BASE_TEXT_H
+
+#include "kernels/base/status.h"
+
+/* Starts as {0}. */
+typedef struct text {
+    char *characters;
+    size_t length;
+    size_t capacity;
+    bool failed;
+} text;
+
+PRINTF_LIKE(2) void text_append(text *out, const char *format, ...);
+/* In double quotes, with JSON's escapes, so that a name from a model stays text. */
+void text_append_quoted(text *out, const char *string);
+/* As "[2, 3]". */
+void text_append_integers(text *out, const int64_t *integers, int count);
+/* Hands over the string, for free(), or frees it and fails. */
+TVMB_MUST_USE tvmb_status text_finish(text *out, char **string);
+
+#endif

@@ -1,0 +1,24 @@
+/* Questions about tensor views, and copies between them on the host. */
+#ifndef TVMB_KERNELS_BASE_VIEW_H
+#define TVMB_KERNELS_BASE_VIEW_H
+
+#include <tvmb/kernel.h>
+
+enum {
+    TENSOR_ALIGNMENT = 64, /* a cache line, and an AVX-512 vector */
+    PANEL_WIDTH = 16,      /* columns in a panel of TVMB_LAYOUT_PANELS: 64 bytes of f32 */
+};
+
+/* A row-major view. Its size must be known not to overflow. */
+tvmb_view view_dense(void *data, tvmb_dtype dtype, int rank, const int64_t *shape);
+int64_t view_element_count(const tvmb_view *view);
+/* Whether the elements lie in row-major order without gaps. */
+bool view_is_dense(const tvmb_view *view);
+/* The bytes that a shape fills in a layout (row-major if strided). False on overflow. */
+bool layout_byte_size(tvmb_layout layout, tvmb_dtype dtype, int rank, const int64_t *shape,
+                      int64_t *size);
+
+/* Copies between host views of one dtype and shape, each of any strides or layout. */
+void view_copy(const tvmb_view *destination, const tvmb_view *source);
+
+#endif

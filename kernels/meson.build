@@ -1,0 +1,5 @@
+subdir('base')
+subdir('ops')
+subdir('registry')
+subdir('cpu')
+subdir('blas')

@@ -1,0 +1,8 @@
+subdir('support')
+subdir('kernels')
+subdir('loader')
+subdir('vm')
+if get_option('compiler')
+    subdir('compiler')
+    subdir('tools')
+endif
