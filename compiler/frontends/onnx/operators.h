@@ -1,0 +1,35 @@
+/* The table of every ONNX operator that the importer lowers. */
+#ifndef TVMB_COMPILER_FRONTENDS_ONNX_OPERATORS_H
+#define TVMB_COMPILER_FRONTENDS_ONNX_OPERATORS_H
+
+#include "compiler/frontends/onnx/lowering.h"
+
+/* The newest opset of the default domain. A later one may change what any operator means. */
+enum {
+    ONNX_NEWEST_OPSET = 29
+};
+
+/* Each array of rows, with its domain: X("", elementwise) is onnx_elementwise_operators. */
+/* clang-format off */
+#define ONNX_OPERATOR_GROUPS(X) \
+    X("", elementwise) \
+    X("", activation) \
+    X("", generator) \
+    X("", shape) \
+    X("", slice) \
+    X("", index) \
+    X("", reduction) \
+    X("", product) \
+    X("", selection) \
+    X("", control) \
+    X("", sequence)
+/* clang-format on */
+
+#define X(domain, group) extern const onnx_operator onnx_##group##_operators[];
+ONNX_OPERATOR_GROUPS(X)
+#undef X
+
+/* NULL if there is none. The default domain is "". */
+const onnx_operator *onnx_find_operator(const char *domain, const char *name);
+
+#endif
