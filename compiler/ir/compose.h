@@ -9,6 +9,10 @@
 /* The list 0, 1, ..., count - 1. */
 int_list ir_axes_up_to(int count);
 bool ir_list_contains(const int_list *list, int64_t item);
+/* Throws unless the axes are distinct and below `rank`. */
+void ir_require_axes(ir_builder *b, int_list axes, int rank);
+/* Appends the sizes of the axes from `first` up to but excluding `end`. */
+void ir_push_sizes(ir_builder *b, dim_list *shape, const ir_value *x, int first, int end);
 dim ir_element_count(ir_builder *b, const ir_value *x);
 /* The shape that two shapes broadcast to. */
 dim_list ir_broadcast_shapes(ir_builder *b, dim_list left, dim_list right);
@@ -19,12 +23,16 @@ ir_value *ir_unsqueeze(ir_builder *b, ir_value *x, int_list axes);
 ir_value *ir_squeeze(ir_builder *b, ir_value *x, int_list axes);
 /* Merges the axes from `first` up to but excluding `end` into one. */
 ir_value *ir_flatten(ir_builder *b, ir_value *x, int first, int end);
+/* Splits an axis into several of these sizes. */
+ir_value *ir_unflatten(ir_builder *b, ir_value *x, int axis, dim_list sizes);
 ir_value *ir_move_axis(ir_builder *b, ir_value *x, int from, int to);
 ir_value *ir_reverse(ir_builder *b, ir_value *x, int axis);
 /* Element `position` of an axis, without that axis. */
 ir_value *ir_index(ir_builder *b, ir_value *x, int axis, dim position);
 ir_value *ir_full(ir_builder *b, tvmb_dtype dtype, dim_list shape, double number);
-/* 0 to count - 1 along `axis` of a tensor of `rank` whose other axes have size 1. */
+/* A vector's elements along `axis` of a tensor of `rank` whose other axes have size 1. */
+ir_value *ir_vector_along(ir_builder *b, ir_value *vector, int axis, int rank);
+/* The same, for 0 to count - 1. */
 ir_value *ir_iota_along(ir_builder *b, tvmb_dtype dtype, dim count, int axis, int rank);
 
 typedef enum pad_mode {
@@ -37,6 +45,8 @@ typedef enum pad_mode {
 /* A negative amount crops. `value` is rank 0, for PAD_CONSTANT; NULL is zero. */
 ir_value *ir_pad(ir_builder *b, ir_value *x, const pad_attributes *amounts, pad_mode mode,
                  ir_value *value);
+/* Where on an axis of `size` each position reads, in a mode other than PAD_CONSTANT. */
+ir_value *ir_fold_positions(ir_builder *b, ir_value *positions, dim size, pad_mode mode);
 
 /* ---- Arithmetic ---- */
 

@@ -1,2 +1,5 @@
 compiler_sources += files(
+    'compose_arithmetic.c',
+    'compose_indexing.c',
+    'compose_shapes.c',
 )
