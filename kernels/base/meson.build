@@ -1,3 +1,10 @@
 runtime_sources += files(
+    'copy.c',
+    'device.c',
+    'dtype.c',
+    'file.c',
     'status.c',
+    'text.c',
+    'view.c',
+    'walk.c',
 )

@@ -12,6 +12,13 @@ enum {
 /* A row-major view. Its size must be known not to overflow. */
 tvmb_view view_dense(void *data, tvmb_dtype dtype, int rank, const int64_t *shape);
 int64_t view_element_count(const tvmb_view *view);
+
+/* The stride of an axis when the view is broadcast: 0 if the axis is negative or has no length. */
+static inline int64_t view_stride(const tvmb_view *view, int axis)
+{
+    return axis >= 0 && view->shape[axis] > 1 ? view->strides[axis] : 0;
+}
+
 /* Whether the elements lie in row-major order without gaps. */
 bool view_is_dense(const tvmb_view *view);
 /* The bytes that a shape fills in a layout (row-major if strided). False on overflow. */
