@@ -1,0 +1,103 @@
+/* Linux's affinity masks and cgroups, and glibc's cache sizes. A port replaces this file. */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
+#include "kernels/base/machine.h"
+
+#include "kernels/base/integer.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* What does not fit is dropped, and a file that cannot be read is empty. */
+static void read_small_file(const char *folder, const char *name, char *text, size_t capacity)
+{
+    text[0] = '\0';
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
+        return;
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return;
+    ssize_t length = read(file, text, capacity - 1);
+    text[length > 0 ? length : 0] = '\0';
+    close(file);
+}
+
+/* Version 2 writes "quota period" or "max period"; version 1 has a file for each, and -1. */
+static int64_t folder_cpus(const char *folder)
+{
+    char text[64];
+    char *rest;
+    read_small_file(folder, "cpu.max", text, sizeof text);
+    int64_t quota = strtoll(text, &rest, 10);
+    int64_t period = strtoll(rest, NULL, 10);
+    if (!text[0]) {
+        read_small_file(folder, "cpu.cfs_quota_us", text, sizeof text);
+        quota = strtoll(text, NULL, 10);
+        read_small_file(folder, "cpu.cfs_period_us", text, sizeof text);
+        period = strtoll(text, NULL, 10);
+    }
+    return quota > 0 && period > 0 ? int_ceil_divide(quota, period) : INT_MAX;
+}
+
+int machine_cgroup_cpus(const char *root, const char *group)
+{
+    char folder[PATH_MAX];
+    if (snprintf(folder, sizeof folder, "%s%s", root, group) >= (int)sizeof folder)
+        return INT_MAX;
+    int64_t cpus = INT_MAX;
+    for (;;) {
+        cpus = int_min(cpus, folder_cpus(folder));
+        char *last = strrchr(folder + strlen(root), '/');
+        if (!last)
+            return (int)cpus;
+        *last = '\0';
+    }
+}
+
+/* Each line of /proc/self/cgroup is "number:controllers:group". Version 2 names no controller. */
+static int64_t quota_cpus(void)
+{
+    char text[4096];
+    read_small_file("/proc/self", "cgroup", text, sizeof text);
+    int64_t cpus = INT_MAX;
+    char *state;
+    for (char *line = strtok_r(text, "\n", &state); line; line = strtok_r(NULL, "\n", &state)) {
+        const char *controllers = strchr(line, ':');
+        const char *group = controllers ? strchr(controllers + 1, ':') : NULL;
+        if (!group)
+            continue;
+        if (group == controllers + 1)
+            cpus = int_min(cpus, machine_cgroup_cpus("/sys/fs/cgroup", group + 1));
+        else if (!strncmp(controllers, ":cpu,", 5) || !strncmp(controllers, ":cpu:", 5))
+            cpus = int_min(cpus, machine_cgroup_cpus("/sys/fs/cgroup/cpu", group + 1));
+    }
+    return cpus;
+}
+
+int machine_usable_cpus(void)
+{
+    cpu_set_t allowed;
+    int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
+                                                                  : CPU_COUNT(&allowed);
+    return (int)int_max(1, int_min(cpus, quota_cpus()));
+}
+
+int64_t machine_level2_size(void)
+{
+    static atomic_long known; /* asking runs CPUID, which traps in a virtual machine */
+    long size = atomic_load_explicit(&known, memory_order_relaxed);
+    if (size)
+        return size;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    size = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    size = size > 0 ? size : 512 << 10;
+    atomic_store_explicit(&known, size, memory_order_relaxed);
+    return size;
+}

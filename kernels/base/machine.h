@@ -1,0 +1,17 @@
+/* What the machine offers, found by means that go beyond POSIX. */
+#ifndef TVMB_KERNELS_BASE_MACHINE_H
+#define TVMB_KERNELS_BASE_MACHINE_H
+
+#include <stdint.h>
+
+/* How many threads this process can run at once, under its affinity mask and cgroup quota. */
+int machine_usable_cpus(void);
+
+/* The tightest CPU quota, rounded up, on the group at `root` followed by `group` and on its
+ * ancestors, in either version of cgroups. INT_MAX if there is none. */
+int machine_cgroup_cpus(const char *root, const char *group);
+
+/* The bytes of one core's second-level cache, or a modest guess. */
+int64_t machine_level2_size(void);
+
+#endif

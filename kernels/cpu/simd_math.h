@@ -1,0 +1,140 @@
+/* Elementary functions on vectors. Each gives NaN for NaN and what its formula gives at the
+ * infinities. The polynomials are minimax fits, highest power first; the bounds are those that
+ * tests/kernels/cpu/test_simd_math.c holds every instruction set to. */
+#ifndef TVMB_KERNELS_CPU_SIMD_MATH_H
+#define TVMB_KERNELS_CPU_SIMD_MATH_H
+
+#include "kernels/base/status.h"
+#include "kernels/cpu/simd.h"
+
+#include <float.h>
+#include <math.h>
+
+#define LOG2_E 1.44269504F
+/* ln 2, split so that its first part times any exponent is exact. */
+#define LN2_HIGH 0x1.62e4p-1F
+#define LN2_LOW 1.42860677e-6F
+/* Added to a small number, this leaves its nearest integer in the low bits of the sum. */
+#define ROUNDER 0x1.8p23F
+
+enum {
+    F32_FRACTION_BITS = 23,
+    F32_EXPONENT_BIAS = 127,
+};
+
+SIMD_INLINE vfloat vf_polynomial(vfloat x, const float *coefficients, int count)
+{
+    vfloat sum = vf_splat(coefficients[0]);
+    UNROLLED
+    for (int i = 1; i < count; i++)
+        sum = vf_fma(sum, x, vf_splat(coefficients[i]));
+    return sum;
+}
+
+/* 2^x for x <= 127, to 3e-7 of the result; zero below -126.5. It is half the work of vf_exp. */
+SIMD_INLINE vfloat vf_exp2_quick(vfloat x)
+{
+    static const float fit[] = {0.0013264725F, 0.00967151299F, 0.0555073358F,
+                                0.240222424F,  0.693147004F,   1};
+    x = vf_at_least(x, vf_splat(-F32_EXPONENT_BIAS));
+    vfloat exponent = x + (ROUNDER + F32_EXPONENT_BIAS);
+    vfloat fraction = x - (exponent - (ROUNDER + F32_EXPONENT_BIAS));
+    vfloat power = (vfloat)((vbits)exponent << F32_FRACTION_BITS);
+    return vf_polynomial(fraction, fit, COUNT_OF(fit)) * power;
+}
+
+/* Within 2 ulp, through the denormals. */
+SIMD_INLINE vfloat vf_exp(vfloat x)
+{
+    static const float fit[] = {
+        0.00138145592F, 0.00836873613F, 0.041668389F, 0.166665211F, 0.49999994F, 1, 1};
+    x = vf_at_most(vf_at_least(x, vf_splat(-104)), vf_splat(89));
+    vfloat rounded = vf_fma(x, vf_splat(LOG2_E), vf_splat(ROUNDER));
+    vfloat whole = rounded - ROUNDER;
+    vfloat rest = vf_fma(whole, vf_splat(-LN2_LOW), vf_fma(whole, vf_splat(-LN2_HIGH), x));
+
+    /* 2^whole may be out of range, but its halves are not. */
+    vbits half = (vbits)rounded >> 1;
+    vfloat first = (vfloat)((half + F32_EXPONENT_BIAS) << F32_FRACTION_BITS);
+    vfloat second = (vfloat)(((vbits)rounded - half + F32_EXPONENT_BIAS) << F32_FRACTION_BITS);
+    return vf_polynomial(rest, fit, COUNT_OF(fit)) * first * second;
+}
+
+/* Within 2 ulp. */
+SIMD_INLINE vfloat vf_log(vfloat x)
+{
+    static const float fit[] = {-0.0763446018F, 0.127615631F,  -0.1316019F,
+                                0.142017603F,   -0.166233569F, 0.200012267F,
+                                -0.250008196F,  0.333333313F,  -0.5F};
+    vmask denormal = vf_less(x, vf_splat(FLT_MIN));
+    vbits bits = (vbits)vf_select(denormal, x * 0x1p23F, x);
+
+    /* x = 2^exponent (1 + rest), with 1 + rest between sqrt(1/2) and sqrt(2). */
+    vint whole = (vint)(bits - (vbits)vf_splat(0.707106781F)) >> F32_FRACTION_BITS;
+    vfloat rest = (vfloat)(bits - ((vbits)whole << F32_FRACTION_BITS)) - 1;
+    vfloat exponent = vf_from_int(whole) - vf_select(denormal, vf_splat(23), vf_zero());
+
+    vfloat small = rest * rest * vf_polynomial(rest, fit, COUNT_OF(fit));
+    small = vf_fma(exponent, vf_splat(LN2_LOW), small);
+    vfloat result = vf_fma(exponent, vf_splat(LN2_HIGH), small + rest);
+    result = vf_select(vf_less(x, vf_splat(INFINITY)), result, x);
+    result = vf_select(vf_less(x, vf_zero()), vf_splat(NAN), result);
+    return vf_select(vf_equal(x, vf_zero()), vf_splat(-INFINITY), result);
+}
+
+/* Within 3 ulp. */
+SIMD_INLINE vfloat vf_tanh(vfloat x)
+{
+    static const float fit[] = {-0.00571704051F, 0.0206505824F, -0.0537434965F, 0.133314908F,
+                                -0.333332837F};
+    vfloat magnitude = vf_abs(x);
+    vfloat square = x * x;
+    vfloat near = vf_fma(magnitude * square, vf_polynomial(square, fit, COUNT_OF(fit)), magnitude);
+    vfloat growth = vf_exp2_quick(vf_at_most(magnitude, vf_splat(10)) * (2 * LOG2_E));
+    vfloat far = 1 - 2 / (growth + 1);
+    return vf_copy_sign(vf_select(vf_less(magnitude, vf_splat(0.625F)), near, far), x);
+}
+
+/* Within 2 ulp. */
+SIMD_INLINE vfloat vf_erf(vfloat x)
+{
+    static const float near_fit[] = {7.88912075e-05F, -0.000802084163F, 0.00518953521F,
+                                     -0.0268544443F,  0.112836003F,     -0.37612626F,
+                                     0.128379166F};
+    /* Of log2(1 - erf x), from 1 to 4. */
+    static const float far_fit[] = {0.000267727417F, -0.00424096361F, 0.0314584523F,
+                                    -0.148651555F,   -0.920764983F,   -1.62597513F,
+                                    -0.000510300917F};
+    vfloat magnitude = vf_at_most(vf_abs(x), vf_splat(4));
+    vfloat near = vf_polynomial(magnitude * magnitude, near_fit, COUNT_OF(near_fit));
+    near = vf_fma(magnitude, near, magnitude);
+    vfloat far = 1 - vf_exp2_quick(vf_polynomial(magnitude, far_fit, COUNT_OF(far_fit)));
+    return vf_copy_sign(vf_select(vf_less(magnitude, vf_splat(1)), near, far), x);
+}
+
+/* Within 4 ulp. */
+SIMD_INLINE vfloat vf_sigmoid(vfloat x)
+{
+    vfloat decay = vf_exp(-vf_abs(x));
+    return vf_select(vf_less(x, vf_zero()), decay, vf_splat(1)) / (1 + decay);
+}
+
+/* Within 2e-7 |x|. */
+SIMD_INLINE vfloat vf_gelu(vfloat x)
+{
+    /* Of log2 of the normal distribution's tail, from 0 to 6. Beyond, it goes on falling. */
+    static const float fit[] = {-1.18080163e-06F, 2.01312378e-05F, -9.9692872e-05F,
+                                -0.000329024624F, 0.00728684152F,  -0.0526284091F,
+                                -0.459172964F,    -1.15110826F,    -1};
+    vfloat tail = vf_exp2_quick(vf_polynomial(vf_abs(x), fit, COUNT_OF(fit)));
+    return x * vf_select(vf_less(x, vf_zero()), tail, 1 - tail);
+}
+
+/* Within 2e-7 |x|. */
+SIMD_INLINE vfloat vf_gelu_tanh(vfloat x)
+{
+    const float linear = 1.59576912F; /* 2 sqrt(2 / pi), since 1 + tanh u = 2 sigmoid(2u) */
+    return x * vf_sigmoid(x * vf_fma(x * x, vf_splat(0.044715F * linear), vf_splat(linear)));
+}
+
+#endif

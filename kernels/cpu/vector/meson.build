@@ -1,0 +1,19 @@
+# Each of these is compiled once per instruction set: see ../simd.h.
+vector_sources = files(
+    'table.c',
+)
+
+vector_flags = {'simd128': []}
+if host_machine.cpu_family() == 'x86_64'
+    avx2_flags = ['-mavx2', '-mfma', '-mf16c']
+    vector_flags += {
+        'avx2': ['-DSIMD_AVX2', avx2_flags],
+        'avx512': ['-DSIMD_AVX512', avx2_flags, '-mavx512f', '-mavx512vl', '-mavx512bw',
+                   '-mavx512dq'],
+    }
+endif
+
+foreach name, flags : vector_flags
+    runtime_parts += static_library('vector-' + name, vector_sources, c_args: flags,
+                                    include_directories: includes, pic: true)
+endforeach
