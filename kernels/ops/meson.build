@@ -1,2 +1,10 @@
 runtime_sources += files(
+    'attributes.c',
+    'check.c',
+    'ops.c',
+    'program.c',
+    'rules.c',
+    'rules_elementwise.c',
+    'rules_movement.c',
+    'rules_products.c',
 )

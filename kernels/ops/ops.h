@@ -61,7 +61,8 @@ typedef struct matmul_attributes {
     program epilogue;
 } matmul_attributes;
 
-/* How a window slides. Each list has an entry per spatial axis, of which there is at least one. */
+/* How a window slides. Each list has an entry per spatial axis, of which there is at least one.
+ * The window must fit the padded input. */
 typedef struct window_attributes {
     int_list strides;
     int_list dilations;
@@ -71,7 +72,8 @@ typedef struct window_attributes {
 
 /* conv(x, w, extras...): channels-last cross-correlation of x [N, spatial..., C] with w
  * [window..., C / groups, O], giving [N, spatial..., O]. The epilogue is as matmul's. A transposed
- * convolution sets `input_dilations`, which spreads x out before it is padded. */
+ * convolution sets `input_dilations`, which spreads x out before it is padded; an empty list
+ * stands for ones. */
 typedef struct conv_attributes {
     window_attributes window;
     int_list input_dilations;
@@ -80,7 +82,8 @@ typedef struct conv_attributes {
 } conv_attributes;
 
 /* pool(x): reduces windows of x [N, spatial..., C]. Padding adds no element, though a mean may
- * count it. `overhang` is further high padding that is never counted, for sizes rounded up. */
+ * count it. `overhang` is further high padding that is never counted, for sizes rounded up; an
+ * empty list stands for zeros. */
 typedef struct pool_attributes {
     int64_t kind;
     int_list size;
@@ -193,6 +196,10 @@ enum {
     OP_MAX_INPUTS = 32,
     OP_MAX_OUTPUTS = 4,
 };
+
+/* In a checked call no dim, no padded size and no product of an operand's nonzero sizes is larger,
+ * so a kernel may scale them by element sizes and thread counts without checks of its own. */
+#define OP_MAX_SIZE ((int64_t)1 << 48)
 
 typedef enum op_flag {
     OP_CAN_FAIL = 1,    /* on some values, even though the shapes agree */

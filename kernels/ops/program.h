@@ -16,6 +16,11 @@ enum {
     TAKES_ANY = TAKES_BOOL | TAKES_NUMBER,
 };
 
+static inline unsigned dtype_kind(tvmb_dtype dtype)
+{
+    return dtype_is_float(dtype) ? TAKES_FLOAT : dtype == TVMB_BOOL ? TAKES_BOOL : TAKES_INTEGER;
+}
+
 /* Numbered by position, so append only. Operands and result share a dtype, except as noted.
  * Integers wrap and nothing traps: an integer divided by zero, and its remainder, are zero. */
 /* clang-format off */
@@ -120,8 +125,11 @@ int program_input_count(program code);
 tvmb_dtype program_result_dtype(program code);
 /* Checks the limits, the order of steps and every dtype. */
 TVMB_MUST_USE tvmb_status program_verify(program code);
-/* As a formula in $0, $1, ..., such as "maximum(add($0, $1), 0)". */
+/* As a formula in $0, $1, ..., such as "maximum(add($0, $1), 0)". A step that is used twice is
+ * named first, as in "t2 = add($0, $1); multiply(t2, t2)". */
 void program_print(text *out, program code);
+/* With enough digits to tell the value from its neighbours in the dtype. */
+void scalar_print(text *out, tvmb_dtype dtype, scalar value);
 
 /* The meaning of one step that is neither input nor constant. `operand_dtype` is that of its last
  * operand. Every faster evaluator is tested against this one. */

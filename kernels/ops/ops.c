@@ -1,0 +1,92 @@
+/* The op table, with the schema of each op's attributes. */
+#include "kernels/ops/rules.h"
+
+#include <string.h>
+
+static const char *const reduce_kinds[] = {"sum", "mean", "product", "max", "min", NULL};
+static const char *const bounds_rules[] = {"fail", "clamp", "skip", NULL};
+
+/* clang-format off */
+#define NAMED(op, name, kind, member) {name, ATTRIBUTE_##kind, offsetof(op##_attributes, member)}
+#define FIELD(op, kind, member) NAMED(op, #member, kind, member)
+#define KIND_FIELD(op) {"kind", ATTRIBUTE_CHOICE, offsetof(op##_attributes, kind), reduce_kinds}
+
+#define WINDOW_FIELDS(op) \
+    NAMED(op, "strides", INTS, window.strides), \
+    NAMED(op, "dilations", INTS, window.dilations), \
+    NAMED(op, "pad_low", DIMS, window.pad_low), \
+    NAMED(op, "pad_high", DIMS, window.pad_high)
+
+#define SLICE_FIELDS(op) \
+    NAMED(op, "window_axes", INTS, numbers.window_axes), \
+    NAMED(op, "collapsed_axes", INTS, numbers.collapsed_axes), \
+    NAMED(op, "operand_batch_axes", INTS, numbers.operand_batch_axes), \
+    NAMED(op, "index_batch_axes", INTS, numbers.index_batch_axes), \
+    NAMED(op, "indexed_axes", INTS, numbers.indexed_axes), \
+    {"bounds", ATTRIBUTE_CHOICE, offsetof(op##_attributes, numbers.bounds), bounds_rules}
+
+#define SCHEMA(op, ...) \
+    _Static_assert(sizeof(op##_attributes) <= ATTRIBUTES_MAX_SIZE, "attributes are too large"); \
+    static const attribute_info op##_schema[] = {__VA_ARGS__, {NULL}}
+
+SCHEMA(map, FIELD(map, PROGRAM, body));
+SCHEMA(iota, FIELD(iota, DTYPE, dtype), FIELD(iota, DIM, count));
+SCHEMA(reduce, KIND_FIELD(reduce), FIELD(reduce, INTS, axes), FIELD(reduce, PROGRAM, prologue));
+SCHEMA(arg_reduce, FIELD(arg_reduce, INT, axis), FIELD(arg_reduce, BOOL, smallest),
+       FIELD(arg_reduce, BOOL, last));
+SCHEMA(cumulate, KIND_FIELD(cumulate), FIELD(cumulate, INT, axis), FIELD(cumulate, BOOL, reverse),
+       FIELD(cumulate, BOOL, exclusive));
+SCHEMA(matmul, FIELD(matmul, PROGRAM, epilogue));
+SCHEMA(conv, WINDOW_FIELDS(conv), FIELD(conv, INTS, input_dilations), FIELD(conv, INT, groups),
+       FIELD(conv, PROGRAM, epilogue));
+SCHEMA(pool, KIND_FIELD(pool), NAMED(pool, "window", INTS, size), WINDOW_FIELDS(pool),
+       FIELD(pool, DIMS, overhang), FIELD(pool, BOOL, count_padding));
+SCHEMA(concat, FIELD(concat, INT, axis));
+SCHEMA(pad, FIELD(pad, DIMS, low), FIELD(pad, DIMS, high));
+SCHEMA(gather, SLICE_FIELDS(gather), FIELD(gather, DIMS, window_sizes));
+SCHEMA(scatter, SLICE_FIELDS(scatter), FIELD(scatter, PROGRAM, combiner));
+SCHEMA(top_k, FIELD(top_k, INT, axis), FIELD(top_k, DIM, k), FIELD(top_k, BOOL, smallest));
+SCHEMA(nonzero, FIELD(nonzero, DIM, count));
+SCHEMA(softmax, FIELD(softmax, BOOL, logarithm));
+SCHEMA(norm, FIELD(norm, FLOAT, epsilon), FIELD(norm, BOOL, rms));
+SCHEMA(attention, FIELD(attention, FLOAT, scale), FIELD(attention, BOOL, causal),
+       FIELD(attention, DIM, causal_offset), FIELD(attention, BOOL, zero_masked_rows));
+
+#define OP(op, least_inputs, most_inputs, outputs) \
+    .name = #op, .min_inputs = (least_inputs), .max_inputs = (most_inputs), \
+    .output_count = (outputs), .attributes_size = sizeof(op##_attributes), \
+    .schema = op##_schema, .rule = op##_rule
+
+enum { FIRST = 1, SECOND = 2, THIRD = 4 };
+
+const op_info op_table[OP_COUNT] = {
+    [OP_MAP]        = {OP(map,        1, PROGRAM_MAX_INPUTS,     1)},
+    [OP_IOTA]       = {OP(iota,       0, 0,                      1)},
+    [OP_REDUCE]     = {OP(reduce,     1, PROGRAM_MAX_INPUTS,     1)},
+    [OP_ARG_REDUCE] = {OP(arg_reduce, 1, 1,                      1)},
+    [OP_CUMULATE]   = {OP(cumulate,   1, 1,                      1)},
+    [OP_MATMUL]     = {OP(matmul,     2, PROGRAM_MAX_INPUTS + 1, 1), .packed_inputs = SECOND},
+    [OP_CONV]       = {OP(conv,       2, PROGRAM_MAX_INPUTS + 1, 1), .packed_inputs = SECOND,
+                       .dense_inputs = FIRST | SECOND},
+    [OP_POOL]       = {OP(pool,       1, 1,                      1), .dense_inputs = FIRST},
+    [OP_CONCAT]     = {OP(concat,     1, OP_MAX_INPUTS,          1)},
+    [OP_PAD]        = {OP(pad,        2, 2,                      1)},
+    [OP_GATHER]     = {OP(gather,     2, 2,                      1), .flags = OP_CAN_FAIL},
+    [OP_SCATTER]    = {OP(scatter,    3, 3,                      1), .dense_inputs = FIRST,
+                       .flags = OP_CAN_FAIL | OP_IN_PLACE},
+    [OP_TOP_K]      = {OP(top_k,      1, 1,                      2)},
+    [OP_NONZERO]    = {OP(nonzero,    1, 1,                      1), .flags = OP_CAN_FAIL},
+    [OP_SOFTMAX]    = {OP(softmax,    1, 1,                      1), .dense_inputs = FIRST},
+    [OP_NORM]       = {OP(norm,       3, 3,                      1),
+                       .dense_inputs = FIRST | SECOND | THIRD},
+    [OP_ATTENTION]  = {OP(attention,  3, 4,                      1)},
+};
+/* clang-format on */
+
+op_id op_from_name(const char *name)
+{
+    op_id op = 0;
+    while (op < OP_COUNT && strcmp(name, op_table[op].name) != 0)
+        op++;
+    return op;
+}

@@ -1,0 +1,201 @@
+/* Shape rules of products, sliding windows and attention. */
+#include "kernels/ops/rules.h"
+
+#include <inttypes.h>
+
+/* The inputs after the first two are the epilogue's extras. The output must be filled in. */
+static tvmb_status check_epilogue(shape_query *query, program epilogue)
+{
+    if (epilogue.count == 0 && query->input_count == 2)
+        return NULL;
+    /* The second factor has the product's dtype, so it can stand in for input 0. */
+    TRY(check_program(epilogue, "epilogue", query->inputs + 1, query->input_count - 1));
+    const tensor_type *product = &query->outputs[0];
+    if (program_result_dtype(epilogue) != product->dtype)
+        return REFUSE("\"epilogue\" must give %s, not %s", tvmb_dtype_name(product->dtype),
+                      tvmb_dtype_name(program_result_dtype(epilogue)));
+    for (int i = 2; i < query->input_count; i++)
+        TRY(require_broadcasts_to(query, &query->inputs[i], product,
+                                  "an operand of the epilogue does not broadcast to the result"));
+    return NULL;
+}
+
+tvmb_status matmul_rule(shape_query *query)
+{
+    const matmul_attributes *attributes = query->attributes;
+    const tensor_type *a = &query->inputs[0];
+    const tensor_type *b = &query->inputs[1];
+    TRY(check_kind(a->dtype, "the left operand", TAKES_NUMBER));
+    TRY(check_dtype(b, "the right operand", a->dtype));
+    TRY(check_least_rank(a, "the left operand", 2));
+    if (b->rank != 2)
+        TRY(check_rank(b, "the right operand", a->rank));
+    TRY(require_equal(query, a->shape[a->rank - 1], b->shape[b->rank - 2],
+                      "the inner dimensions differ"));
+
+    tensor_type *product = &query->outputs[0];
+    *product = *a;
+    product->shape[a->rank - 1] = b->shape[b->rank - 1];
+    for (int axis = 0; axis < b->rank - 2; axis++)
+        TRY(broadcast_size(query, &product->shape[axis], b->shape[axis],
+                           "the batch dimensions do not broadcast"));
+    return check_epilogue(query, attributes->epilogue);
+}
+
+static tvmb_status check_positive(int64_t number, const char *name)
+{
+    if (number < 1 || number > INT32_MAX)
+        return REFUSE("\"%s\" must be from 1 to %d, not %" PRId64, name, INT32_MAX, number);
+    return NULL;
+}
+
+static tvmb_status check_steps(const int_list *steps, const char *name, int spatial_rank)
+{
+    TRY(check_count(steps, name, spatial_rank));
+    for (int i = 0; i < spatial_rank; i++)
+        TRY(check_positive(steps->at[i], name));
+    return NULL;
+}
+
+static tvmb_status check_padding(shape_query *query, const dim_list *amounts, const char *name,
+                                 int spatial_rank)
+{
+    TRY(check_count(amounts, name, spatial_rank));
+    for (int i = 0; i < spatial_rank; i++)
+        TRY(require_at_most(query, 0, amounts->at[i], "the padding is negative"));
+    return NULL;
+}
+
+static tvmb_status check_window(shape_query *query, const window_attributes *window)
+{
+    TRY(check_least_rank(&query->inputs[0], "the input", 3));
+    int spatial_rank = query->inputs[0].rank - 2;
+    TRY(check_steps(&window->strides, "strides", spatial_rank));
+    TRY(check_steps(&window->dilations, "dilations", spatial_rank));
+    TRY(check_padding(query, &window->pad_low, "pad_low", spatial_rank));
+    return check_padding(query, &window->pad_high, "pad_high", spatial_rank);
+}
+
+/* The span of `size` elements that lie `dilation` apart. */
+static dim dilate(shape_query *query, dim size, int64_t dilation)
+{
+    if (dilation == 1)
+        return size;
+    dim spread = query->apply(query, DIM_MULTIPLY, size, dilation);
+    return query->apply(query, DIM_MAX, query->apply(query, DIM_SUBTRACT, spread, dilation - 1), 0);
+}
+
+/* Sets one spatial axis of the output, where `taps` elements slide over `extent` and its pads. */
+static tvmb_status slide(shape_query *query, const window_attributes *window, int axis, dim taps,
+                         dim extent)
+{
+    dim span = dilate(query, taps, window->dilations.at[axis]);
+    dim padded = query->apply(query, DIM_ADD, extent, window->pad_low.at[axis]);
+    padded = query->apply(query, DIM_ADD, padded, window->pad_high.at[axis]);
+    TRY(require_at_most(query, span, padded, "the window is larger than the padded input"));
+
+    dim room = query->apply(query, DIM_SUBTRACT, padded, span);
+    dim moves = query->apply(query, DIM_FLOOR_DIVIDE, room, window->strides.at[axis]);
+    query->outputs[0].shape[axis + 1] = query->apply(query, DIM_ADD, moves, 1);
+    return NULL;
+}
+
+static tvmb_status check_channels(shape_query *query, int64_t groups)
+{
+    const tensor_type *x = &query->inputs[0];
+    const tensor_type *w = &query->inputs[1];
+    int last = x->rank - 1;
+    TRY(check_positive(groups, "groups"));
+    TRY(require_equal(query, x->shape[last],
+                      query->apply(query, DIM_MULTIPLY, w->shape[last - 1], groups),
+                      "the input's channels are not those that the weights take"));
+    return require_equal(query, query->apply(query, DIM_MODULO, w->shape[last], groups), 0,
+                         "the groups do not divide the output channels");
+}
+
+tvmb_status conv_rule(shape_query *query)
+{
+    const conv_attributes *attributes = query->attributes;
+    const int_list *spread = &attributes->input_dilations;
+    const tensor_type *x = &query->inputs[0];
+    const tensor_type *w = &query->inputs[1];
+    TRY(check_kind(x->dtype, "the input", TAKES_NUMBER));
+    TRY(check_dtype(w, "the weights", x->dtype));
+    TRY(check_window(query, &attributes->window));
+    TRY(check_rank(w, "the weights", x->rank));
+    if (spread->count > 0)
+        TRY(check_steps(spread, "input_dilations", x->rank - 2));
+    TRY(check_channels(query, attributes->groups));
+
+    query->outputs[0] = *x;
+    query->outputs[0].shape[x->rank - 1] = w->shape[w->rank - 1];
+    for (int axis = 0; axis < x->rank - 2; axis++) {
+        TRY(require_at_most(query, 1, w->shape[axis], "the window is empty"));
+        dim extent = dilate(query, x->shape[axis + 1], spread->count > 0 ? spread->at[axis] : 1);
+        TRY(slide(query, &attributes->window, axis, w->shape[axis], extent));
+    }
+    return check_epilogue(query, attributes->epilogue);
+}
+
+tvmb_status pool_rule(shape_query *query)
+{
+    const pool_attributes *attributes = query->attributes;
+    const dim_list *overhang = &attributes->overhang;
+    const tensor_type *x = &query->inputs[0];
+    TRY(check_reducible(attributes->kind, x->dtype));
+    TRY(check_window(query, &attributes->window));
+    TRY(check_steps(&attributes->size, "window", x->rank - 2));
+    if (overhang->count > 0)
+        TRY(check_padding(query, overhang, "overhang", x->rank - 2));
+
+    query->outputs[0] = *x;
+    for (int axis = 0; axis < x->rank - 2; axis++) {
+        dim extent = x->shape[axis + 1];
+        if (overhang->count > 0)
+            extent = query->apply(query, DIM_ADD, extent, overhang->at[axis]);
+        TRY(slide(query, &attributes->window, axis, attributes->size.at[axis], extent));
+    }
+    return NULL;
+}
+
+static tvmb_status check_heads(shape_query *query)
+{
+    const dim *q = query->inputs[0].shape;
+    const dim *k = query->inputs[1].shape;
+    const dim *v = query->inputs[2].shape;
+    TRY(require_equal(query, k[0], q[0], "the keys and queries differ in batch size"));
+    TRY(require_equal(query, v[0], q[0], "the values and queries differ in batch size"));
+    TRY(require_equal(query, v[1], k[1], "the values and keys differ in length"));
+    TRY(require_equal(query, v[2], k[2], "the values and keys differ in their number of heads"));
+    TRY(require_equal(query, k[3], q[3], "the keys and queries differ in head size"));
+    if (k[2] == q[2])
+        return NULL;
+    TRY(require_at_most(query, 1, k[2], "the keys have no heads"));
+    return require_equal(query, query->apply(query, DIM_MODULO, q[2], k[2]), 0,
+                         "the keys' heads do not divide the queries'");
+}
+
+tvmb_status attention_rule(shape_query *query)
+{
+    static const char *const names[] = {"the queries", "the keys", "the values"};
+    const tensor_type *q = &query->inputs[0];
+    const tensor_type *v = &query->inputs[2];
+    TRY(check_kind(q->dtype, names[0], TAKES_FLOAT));
+    for (int i = 0; i < 3; i++) {
+        TRY(check_dtype(&query->inputs[i], names[i], q->dtype));
+        TRY(check_rank(&query->inputs[i], names[i], 4));
+    }
+    TRY(check_heads(query));
+
+    if (query->input_count > 3) {
+        const tensor_type *mask = &query->inputs[3];
+        tensor_type scores = {q->dtype, 4, {q->shape[0], q->shape[2], q->shape[1], v->shape[1]}};
+        if (mask->dtype != TVMB_BOOL)
+            TRY(check_dtype(mask, "a mask that is not bool", q->dtype));
+        TRY(require_broadcasts_to(query, mask, &scores,
+                                  "the mask does not broadcast to the scores"));
+    }
+    query->outputs[0] = *q;
+    query->outputs[0].shape[3] = v->shape[3];
+    return NULL;
+}
