@@ -1,0 +1,216 @@
+/* Typed access to a parsed JSON document, with errors that give the place. */
+#include "compiler/frontends/json/field.h"
+
+#include "kernels/base/dtype.h"
+#include "kernels/base/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void release_document(void *document)
+{
+    json_decref(document);
+}
+
+static const char *syntax_advice(const json_error_t *error)
+{
+    if (json_error_code(error) == json_error_numeric_overflow)
+        return " (write an integer of this size as a string)";
+    if (strstr(error->text, "'NaN'") || strstr(error->text, "'Infinity'"))
+        return " (write \"nan\", \"inf\" and \"-inf\" as strings)";
+    return "";
+}
+
+static bool starts_with(byte_span content, const char *mark)
+{
+    return content.size >= strlen(mark) && memcmp(content.data, mark, strlen(mark)) == 0;
+}
+
+const field *field_parse(arena *memory, byte_span content)
+{
+    if (starts_with(content, "\xff\xfe") || starts_with(content, "\xfe\xff"))
+        arena_throw(memory,
+                    status_error(TVMB_INVALID_MODEL, "the text is UTF-16; save it as UTF-8"));
+    if (starts_with(content, "\xef\xbb\xbf"))
+        content = (byte_span){content.data + 3, content.size - 3};
+
+    json_error_t error;
+    json_t *json = json_loadb(content.size ? (const char *)content.data : "", content.size,
+                              JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
+    /* Jansson leaves the text empty where most of its allocations fail. */
+    if (!json && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))
+        arena_throw(memory, status_out_of_memory());
+    if (!json)
+        arena_throw(memory, status_error(TVMB_INVALID_MODEL, "line %d, column %d: %s%s", error.line,
+                                         error.column, error.text, syntax_advice(&error)));
+    arena_defer(memory, release_document, json);
+    return arena_copy(memory, &(field){.memory = memory, .json = json}, sizeof(field));
+}
+
+const char *quoted(arena *memory, const char *string)
+{
+    text out = {0};
+    text_append_quoted(&out, string);
+    char *result;
+    arena_check(memory, text_finish(&out, &result));
+    arena_defer(memory, free, result);
+    return result;
+}
+
+static bool is_plain_key(const char *key)
+{
+    return key[0] && !key[strspn(key, "abcdefghijklmnopqrstuvwxyz_")];
+}
+
+const char *field_path(const field *value)
+{
+    if (!value->parent)
+        return "";
+    const char *outer = field_path(value->parent);
+    if (!value->key)
+        return arena_format(value->memory, "%s[%zu]", outer, value->index);
+    const char *key = is_plain_key(value->key) ? value->key : quoted(value->memory, value->key);
+    return arena_format(value->memory, "%s%s%s", outer, outer[0] ? "." : "", key);
+}
+
+void field_fail(const field *value, const char *format, ...)
+{
+    const char *path = field_path(value);
+    va_list arguments;
+    va_start(arguments, format);
+    tvmb_status status = status_error_list(TVMB_INVALID_MODEL, format, arguments);
+    va_end(arguments);
+    arena_throw(value->memory, path[0] ? status_within(status, "%s", path) : status);
+}
+
+static _Noreturn void fail_kind(const field *value, const char *expected)
+{
+    static const char *const kinds[] = {
+        [JSON_OBJECT] = "an object", [JSON_ARRAY] = "an array", [JSON_STRING] = "a string",
+        [JSON_INTEGER] = "a number", [JSON_REAL] = "a number",  [JSON_TRUE] = "true",
+        [JSON_FALSE] = "false",      [JSON_NULL] = "null",
+    };
+    field_fail(value, "expected %s, not %s", expected, kinds[json_typeof(value->json)]);
+}
+
+static const char *joined(arena *memory, const char *const *words, size_t count)
+{
+    const char *list = "";
+    for (size_t i = 0; i < count; i++)
+        list = arena_format(memory, "%s%s%s", list, i ? ", " : "", words[i]);
+    return list;
+}
+
+static size_t position_among(const char *word, const char *const *words, size_t count)
+{
+    size_t position = 0;
+    while (position < count && strcmp(word, words[position]) != 0)
+        position++;
+    return position;
+}
+
+void field_require_object(const field *object)
+{
+    if (!json_is_object(object->json))
+        fail_kind(object, "an object");
+}
+
+const field *field_optional(const field *object, const char *key)
+{
+    field_require_object(object);
+    field member = {object->memory, json_object_get(object->json, key), object, key};
+    return member.json ? arena_copy(object->memory, &member, sizeof member) : NULL;
+}
+
+const field *field_member(const field *object, const char *key)
+{
+    const field *member = field_optional(object, key);
+    if (!member)
+        field_fail(object, "the key \"%s\" is missing", key);
+    return member;
+}
+
+void field_allow_keys(const field *object, const char *const *keys, size_t count)
+{
+    field_require_object(object);
+    const char *key;
+    json_t *member;
+    json_object_foreach (object->json, key, member) {
+        if (position_among(key, keys, count) == count)
+            field_fail(object, "unknown key %s; the keys here are %s", quoted(object->memory, key),
+                       joined(object->memory, keys, count));
+    }
+}
+
+size_t field_count(const field *array)
+{
+    if (!array)
+        return 0;
+    if (!json_is_array(array->json))
+        fail_kind(array, "an array");
+    return json_array_size(array->json);
+}
+
+const field *field_item(const field *array, size_t index)
+{
+    field item = {array->memory, json_array_get(array->json, index), array, NULL, index};
+    return arena_copy(array->memory, &item, sizeof item);
+}
+
+int field_rank(const field *array)
+{
+    size_t count = field_count(array);
+    if (count > TVMB_MAX_RANK)
+        field_fail(array, "%zu entries are more than the limit of %d", count, TVMB_MAX_RANK);
+    return (int)count;
+}
+
+const char *field_string(const field *value)
+{
+    if (!json_is_string(value->json))
+        fail_kind(value, "a string");
+    return json_string_value(value->json);
+}
+
+bool field_bool(const field *value)
+{
+    if (!json_is_boolean(value->json))
+        fail_kind(value, "true or false");
+    return json_is_true(value->json);
+}
+
+int64_t field_integer(const field *value)
+{
+    if (json_is_integer(value->json))
+        return json_integer_value(value->json);
+    if (!json_is_real(value->json))
+        fail_kind(value, "an integer");
+    double number = json_real_value(value->json);
+    if (number != trunc(number))
+        field_fail(value, "expected an integer, not %g", number);
+    if (fabs(number) >= 0x1p53)
+        field_fail(value, "%g may have been rounded; write all its digits, with no point", number);
+    return (int64_t)number;
+}
+
+int field_choice(const field *value, const char *const *choices)
+{
+    const char *word = field_string(value);
+    size_t count = 0;
+    while (choices[count])
+        count++;
+    size_t position = position_among(word, choices, count);
+    if (position == count)
+        field_fail(value, "%s is none of %s", quoted(value->memory, word),
+                   joined(value->memory, choices, count));
+    return (int)position;
+}
+
+tvmb_dtype field_dtype(const field *value)
+{
+    const char *names[TVMB_F64 - TVMB_BOOL + 2] = {0};
+    for (tvmb_dtype dtype = TVMB_BOOL; dtype <= TVMB_F64; dtype++)
+        names[dtype - TVMB_BOOL] = tvmb_dtype_name(dtype);
+    return (tvmb_dtype)(TVMB_BOOL + field_choice(value, names));
+}
