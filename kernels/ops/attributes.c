@@ -5,7 +5,6 @@
 #include <string.h>
 
 #define XXH_INLINE_ALL
-#define XXH_NO_XXH3
 #include <xxhash.h>
 
 static const void *field_of(const attribute_info *field, const void *attributes)
