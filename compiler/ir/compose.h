@@ -8,6 +8,8 @@
 
 /* The list 0, 1, ..., count - 1. */
 int_list ir_axes_up_to(int count);
+/* The list first, first + 1, ..., end - 1. */
+int_list ir_axes_between(int first, int end);
 bool ir_list_contains(const int_list *list, int64_t item);
 /* Throws unless the axes are distinct and below `rank`. */
 void ir_require_axes(ir_builder *b, int_list axes, int rank);
@@ -26,6 +28,8 @@ ir_value *ir_flatten(ir_builder *b, ir_value *x, int first, int end);
 /* Splits an axis into several of these sizes. */
 ir_value *ir_unflatten(ir_builder *b, ir_value *x, int axis, dim_list sizes);
 ir_value *ir_move_axis(ir_builder *b, ir_value *x, int from, int to);
+/* Joins tensors of one shape along a new axis. */
+ir_value *ir_stack(ir_builder *b, ir_value *const *parts, int count, int axis);
 ir_value *ir_reverse(ir_builder *b, ir_value *x, int axis);
 /* Element `position` of an axis, without that axis. */
 ir_value *ir_index(ir_builder *b, ir_value *x, int axis, dim position);
@@ -45,13 +49,24 @@ typedef enum pad_mode {
 /* A negative amount crops. `value` is rank 0, for PAD_CONSTANT; NULL is zero. */
 ir_value *ir_pad(ir_builder *b, ir_value *x, const pad_attributes *amounts, pad_mode mode,
                  ir_value *value);
+/* Pads one axis with a number. */
+ir_value *ir_pad_axis(ir_builder *b, ir_value *x, int axis, dim low, dim high, double number);
 /* Where on an axis of `size` each position reads, in a mode other than PAD_CONSTANT. */
 ir_value *ir_fold_positions(ir_builder *b, ir_value *positions, dim size, pad_mode mode);
 
 /* ---- Arithmetic ---- */
 
+ir_value *ir_add(ir_builder *b, ir_value *left, ir_value *right);
+ir_value *ir_subtract(ir_builder *b, ir_value *left, ir_value *right);
+ir_value *ir_multiply(ir_builder *b, ir_value *left, ir_value *right);
+ir_value *ir_divide(ir_builder *b, ir_value *left, ir_value *right);
+ir_value *ir_clamp(ir_builder *b, ir_value *x, double low, double high);
+/* f64 stays as it is, and all else becomes f32: for steps that must not each round to 16 bits. */
+ir_value *ir_widen(ir_builder *b, ir_value *x);
 /* function(x, number), with the number in x's dtype. */
 ir_value *ir_binary_number(ir_builder *b, function_id function, ir_value *x, double number);
+/* The same, with a dim. */
+ir_value *ir_binary_dim(ir_builder *b, function_id function, ir_value *x, dim number);
 /* NumPy's matmul: vectors are promoted and batch axes broadcast. */
 ir_value *ir_matmul(ir_builder *b, ir_value *left, ir_value *right);
 

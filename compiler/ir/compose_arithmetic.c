@@ -1,9 +1,44 @@
 /* The arithmetic of compose.h: products of any rank, reduced to the matmul op, and softmax. */
 #include "compiler/ir/compose.h"
 
+ir_value *ir_add(ir_builder *b, ir_value *left, ir_value *right)
+{
+    return ir_binary(b, FN_ADD, left, right);
+}
+
+ir_value *ir_subtract(ir_builder *b, ir_value *left, ir_value *right)
+{
+    return ir_binary(b, FN_SUBTRACT, left, right);
+}
+
+ir_value *ir_multiply(ir_builder *b, ir_value *left, ir_value *right)
+{
+    return ir_binary(b, FN_MULTIPLY, left, right);
+}
+
+ir_value *ir_divide(ir_builder *b, ir_value *left, ir_value *right)
+{
+    return ir_binary(b, FN_DIVIDE, left, right);
+}
+
+ir_value *ir_clamp(ir_builder *b, ir_value *x, double low, double high)
+{
+    return ir_binary_number(b, FN_MINIMUM, ir_binary_number(b, FN_MAXIMUM, x, low), high);
+}
+
+ir_value *ir_widen(ir_builder *b, ir_value *x)
+{
+    return ir_cast(b, x, x->dtype == TVMB_F64 ? TVMB_F64 : TVMB_F32);
+}
+
 ir_value *ir_binary_number(ir_builder *b, function_id function, ir_value *x, double number)
 {
     return ir_binary(b, function, x, ir_number(b, x->dtype, number));
+}
+
+ir_value *ir_binary_dim(ir_builder *b, function_id function, ir_value *x, dim number)
+{
+    return ir_binary(b, function, x, ir_from_dim(b, x->dtype, number));
 }
 
 static ir_value *raise_rank(ir_builder *b, ir_value *x, int rank)

@@ -142,9 +142,9 @@ static ir_value *coordinates(ir_builder *b, ir_value *indices, int axis)
         ir_value *entry = i == axis
                               ? ir_cast(b, indices, TVMB_I64)
                               : ir_iota_along(b, TVMB_I64, indices->shape[i], i, indices->rank);
-        entries[i] = as_vectors(b, ir_broadcast(b, entry, ir_shape_of(indices)));
+        entries[i] = ir_broadcast(b, entry, ir_shape_of(indices));
     }
-    return ir_concat(b, entries, indices->rank, indices->rank);
+    return ir_stack(b, entries, indices->rank, indices->rank);
 }
 
 ir_value *ir_put_along(ir_builder *b, ir_value *x, const ir_update *update, int axis)

@@ -3,9 +3,14 @@
 
 int_list ir_axes_up_to(int count)
 {
-    int_list axes = {count};
-    for (int axis = 0; axis < count; axis++)
-        axes.at[axis] = axis;
+    return ir_axes_between(0, count);
+}
+
+int_list ir_axes_between(int first, int end)
+{
+    int_list axes = {0};
+    for (int axis = first; axis < end; axis++)
+        axes.at[axes.count++] = axis;
     return axes;
 }
 
@@ -115,6 +120,14 @@ ir_value *ir_move_axis(ir_builder *b, ir_value *x, int from, int to)
     return ir_transpose(b, x, order);
 }
 
+ir_value *ir_stack(ir_builder *b, ir_value *const *parts, int count, int axis)
+{
+    ir_value **slices = ARENA_NEW(b->memory, ir_value *, count);
+    for (int i = 0; i < count; i++)
+        slices[i] = ir_unsqueeze(b, parts[i], LIST(axis));
+    return ir_concat(b, slices, count, axis);
+}
+
 ir_value *ir_reverse(ir_builder *b, ir_value *x, int axis)
 {
     ir_require_axes(b, LIST(axis), x->rank);
@@ -170,22 +183,21 @@ ir_value *ir_fold_positions(ir_builder *b, ir_value *positions, dim size, pad_mo
 {
     tvmb_dtype dtype = positions->dtype;
     if (mode == PAD_WRAP)
-        return ir_binary(b, FN_MODULO, positions, ir_from_dim(b, dtype, size));
+        return ir_binary_dim(b, FN_MODULO, positions, size);
     dim last = dim_subtract(b->dims, size, 1);
     if (mode == PAD_EDGE) {
         positions = ir_binary_number(b, FN_MAXIMUM, positions, 0);
-        return ir_binary(b, FN_MINIMUM, positions, ir_from_dim(b, dtype, last));
+        return ir_binary_dim(b, FN_MINIMUM, positions, last);
     }
     ir_value *period = ir_from_dim(b, dtype, dim_max(b->dims, dim_multiply(b->dims, 2, last), 1));
     ir_value *phase = ir_binary(b, FN_MODULO, positions, period);
-    return ir_binary(b, FN_MINIMUM, phase, ir_binary(b, FN_SUBTRACT, period, phase));
+    return ir_binary(b, FN_MINIMUM, phase, ir_subtract(b, period, phase));
 }
 
 /* The `count` elements from position `start`, which lie outside the axis. */
 static ir_value *border(ir_builder *b, ir_value *x, int axis, dim start, dim count, pad_mode mode)
 {
-    ir_value *positions =
-        ir_binary(b, FN_ADD, ir_iota(b, TVMB_I64, count), ir_from_dim(b, TVMB_I64, start));
+    ir_value *positions = ir_binary_dim(b, FN_ADD, ir_iota(b, TVMB_I64, count), start);
     return ir_take(b, x, ir_fold_positions(b, positions, x->shape[axis], mode), axis, BOUNDS_FAIL);
 }
 
@@ -225,4 +237,13 @@ ir_value *ir_pad(ir_builder *b, ir_value *x, const pad_attributes *amounts, pad_
     for (int axis = 0; axis < x->rank; axis++)
         x = extend(b, x, axis, added.low.at[axis], added.high.at[axis], mode);
     return x;
+}
+
+ir_value *ir_pad_axis(ir_builder *b, ir_value *x, int axis, dim low, dim high, double number)
+{
+    ir_require_axes(b, LIST(axis), x->rank);
+    pad_attributes amounts = {.low.count = x->rank, .high.count = x->rank};
+    amounts.low.at[axis] = low;
+    amounts.high.at[axis] = high;
+    return ir_pad(b, x, &amounts, PAD_CONSTANT, ir_number(b, x->dtype, number));
 }
