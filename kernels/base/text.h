@@ -15,6 +15,8 @@ typedef struct text {
 PRINTF_LIKE(2) void text_append(text *out, const char *format, ...);
 /* In double quotes, with JSON's escapes, so that a name from a model stays text. */
 void text_append_quoted(text *out, const char *string);
+/* The bytes of the first character, or 0 if it is a control character or not UTF-8. */
+int text_printable_size(const char *string);
 /* As "[2, 3]". */
 void text_append_integers(text *out, const int64_t *integers, int count);
 /* Hands over the string, for free(), or frees it and fails. */

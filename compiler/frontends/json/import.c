@@ -6,22 +6,31 @@
 #include <inttypes.h>
 #include <string.h>
 
-static dim declared_size(const json_scope *scope, const field *entry)
+/* Functions share a symbol's name, unless the builder has given it to something that is no size. */
+static dim named_size(dim_table *dims, const char *name)
+{
+    dim symbol = dim_symbol(dims, name);
+    dim_range range = dim_range_of(dims, symbol);
+    bool any_size = range.low == DIM_ANY_SIZE.low && range.high == DIM_ANY_SIZE.high;
+    return any_size ? symbol : dim_fresh(dims, name, DIM_ANY_SIZE);
+}
+
+static dim declared_size(const json_scope *scope, const char *input, const field *entry)
 {
     dim_table *dims = scope->b->dims;
     const char *symbol = json_new_symbol(scope, entry);
     if (symbol)
-        return dim_symbol(dims, symbol);
-    if (json_is_null(entry->json))
-        return dim_fresh(dims, "size", DIM_ANY_SIZE);
+        return named_size(dims, symbol);
 
-    dim size = json_read_dim(scope, entry);
+    dim size = json_is_null(entry->json) ? DIM_VARIES : json_read_dim(scope, entry);
     int64_t number;
-    if (dim_to_number(dims, size, &number) && number < 0)
+    if (size != DIM_VARIES && dim_to_number(dims, size, &number) && number < 0)
         field_fail(entry, "a size cannot be negative; one that varies is a symbol, such as \"n\"");
-    /* A signature holds no formula, so the axis gets a symbol that is checked against it. */
-    bool plain = dim_is_constant(size) || dim_is_symbol(dims, size);
-    return plain ? size : dim_fresh(dims, "size", DIM_ANY_SIZE);
+    if (dim_is_constant(size) || dim_is_symbol(dims, size))
+        return size;
+    /* A signature holds no formula, so that axis too gets a symbol, which is checked against it. */
+    const char *name = arena_format(entry->memory, "%s.%zu", input, entry->index);
+    return dim_fresh(dims, name, DIM_ANY_SIZE);
 }
 
 static void read_input(import_job *job, json_scope *scope, ir_function *function,
@@ -32,7 +41,7 @@ static void read_input(import_job *job, json_scope *scope, ir_function *function
     const field *shape = field_optional(input, "shape");
     tensor_type declared = {field_dtype(field_member(input, "dtype")), field_rank(shape)};
     for (int axis = 0; axis < declared.rank; axis++)
-        declared.shape[axis] = declared_size(scope, field_item(shape, axis));
+        declared.shape[axis] = declared_size(scope, field_string(name), field_item(shape, axis));
 
     scope->b->source = field_path(input);
     ir_value *value = import_input(job, scope->b, function, field_string(name), &declared);

@@ -1,0 +1,84 @@
+/* What the subcommands of `tvmb` share. Like the compiler they work in an arena and throw, and
+ * what they print is held back until they have succeeded. */
+#ifndef TVMB_TOOLS_CLI_COMMAND_H
+#define TVMB_TOOLS_CLI_COMMAND_H
+
+#include "compiler/frontends/json/field.h"
+#include "kernels/base/text.h"
+
+typedef struct flag {
+    const char *name;  /* as in "--output" */
+    char letter;       /* or 0 */
+    const char *value; /* what help calls its value; NULL if it takes none */
+    const char *help;
+} flag;
+
+typedef struct flag_use {
+    const flag *flag;
+    const char *value;
+} flag_use;
+
+typedef struct invocation {
+    arena memory;
+    const struct subcommand *subcommand;
+    const char *operand; /* the one argument that is no flag, or NULL */
+    ARRAY(flag_use) flags;
+    text out;
+    bool wrong_usage;
+} invocation;
+
+typedef struct subcommand {
+    const char *name;
+    const char *operand; /* as help shows it; optional if in brackets */
+    const char *summary;
+    const char *details;
+    const flag *const *flags; /* ended by NULL */
+    void (*run)(invocation *call);
+} subcommand;
+
+extern const subcommand compile_command, run_command, inspect_command, bench_command,
+    kernels_command;
+extern const flag help_flag, json_flag;
+
+typedef ARRAY(const char *) strings;
+
+/* ---- Arguments: arguments.c ---- */
+
+void parse_arguments(invocation *call, char *const *arguments);
+void print_help(invocation *call);
+
+/* Every value given to the flag, in order. */
+strings flag_values(invocation *call, const flag *wanted);
+/* The last value given, "" for a flag that takes none, or NULL if it was not given. */
+const char *flag_value(invocation *call, const flag *wanted);
+int64_t flag_integer(invocation *call, const flag *wanted, int64_t least, int64_t most,
+                     int64_t fallback);
+/* `digits` is all or part of the flag's value. */
+int64_t parse_integer(invocation *call, const flag *owner, const char *digits, int64_t least,
+                      int64_t most);
+/* Splits a value of the form NAME=REST at its last "=", and returns REST. */
+const char *split_assignment(invocation *call, const flag *owner, const char *value,
+                             const char **name);
+
+/* ---- Failures and reports: report.c ---- */
+
+/* Exit status 1. */
+_Noreturn PRINTF_LIKE(2) void fail(invocation *call, const char *format, ...);
+/* Exit status 2. */
+_Noreturn PRINTF_LIKE(2) void fail_usage(invocation *call, const char *format, ...);
+
+/* A name from a model: as it is if that cannot mislead, and otherwise quoted. */
+const char *display_name(invocation *call, const char *name);
+/* As in "f32[2, 3]". */
+void print_type(invocation *call, const tvmb_tensor *tensor);
+/* The members "name", "dtype" and "shape" of a JSON object. */
+void print_type_json(invocation *call, const char *name, const tvmb_tensor *tensor);
+/* In bytes; 0 if the file has gone. */
+long long file_size(const char *path);
+/* Seconds since some fixed moment. */
+double seconds_now(void);
+
+/* It lives as long as the invocation. */
+tvmb_executable *load_executable(invocation *call, const tvmb_load_options *options);
+
+#endif

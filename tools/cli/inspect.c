@@ -1,0 +1,114 @@
+/* `tvmb inspect`: shows the signatures, metadata and bytecode of a .tvmb file. */
+#include "tools/cli/command.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const flag brief_flag = {"--brief", 0, NULL, "leave out the constants and bytecode"};
+static const flag verify_flag = {"--verify", 0, NULL, "checksum the weights too"};
+
+typedef const tvmb_parameter *parameter_list(const tvmb_executable *executable,
+                                             const char *function, size_t index);
+
+static void print_shape(invocation *call, const tvmb_parameter *parameter, bool as_json)
+{
+    text_append(&call->out, "[");
+    for (int axis = 0; axis < parameter->rank; axis++) {
+        const char *formula = parameter->dimensions[axis];
+        text_append(&call->out, "%s", axis ? ", " : "");
+        if (!formula)
+            text_append(&call->out, "%" PRId64, parameter->shape[axis]);
+        else
+            text_append(&call->out, "%s", as_json ? quoted(&call->memory, formula) : formula);
+    }
+    text_append(&call->out, "]");
+}
+
+static void print_parameters(invocation *call, const tvmb_executable *executable,
+                             const char *function, parameter_list *list)
+{
+    const char *role = list == tvmb_executable_input ? "input " : "output";
+    const tvmb_parameter *parameter;
+    for (size_t i = 0; (parameter = list(executable, function, i)); i++) {
+        text_append(&call->out, "  %s %s: %s", role, display_name(call, parameter->name),
+                    tvmb_dtype_name(parameter->dtype));
+        print_shape(call, parameter, false);
+        text_append(&call->out, "%s\n", parameter->mutated ? " (updated)" : "");
+    }
+}
+
+static void print_report(invocation *call, const tvmb_executable *executable, const char *bytecode)
+{
+    text_append(&call->out, "%s: %lld bytes\n", call->operand, file_size(call->operand));
+    const char *name;
+    for (size_t i = 0; (name = tvmb_executable_function(executable, i)); i++) {
+        text_append(&call->out, "function %s\n", display_name(call, name));
+        print_parameters(call, executable, name, tvmb_executable_input);
+        print_parameters(call, executable, name, tvmb_executable_output);
+    }
+    for (size_t i = 0; (name = tvmb_executable_metadata_key(executable, i)); i++)
+        text_append(&call->out, "metadata %s: %s\n", display_name(call, name),
+                    quoted(&call->memory, tvmb_executable_metadata(executable, name)));
+    if (bytecode)
+        text_append(&call->out, "\n%s", bytecode);
+}
+
+static void print_parameters_json(invocation *call, const tvmb_executable *executable,
+                                  const char *function, parameter_list *list)
+{
+    const tvmb_parameter *parameter;
+    for (size_t i = 0; (parameter = list(executable, function, i)); i++) {
+        text_append(&call->out, "%s{\"name\": %s, \"dtype\": \"%s\", \"shape\": ", i ? ", " : "",
+                    quoted(&call->memory, parameter->name), tvmb_dtype_name(parameter->dtype));
+        print_shape(call, parameter, true);
+        text_append(&call->out, "%s}", parameter->mutated ? ", \"updated\": true" : "");
+    }
+}
+
+static void print_report_json(invocation *call, const tvmb_executable *executable,
+                              const char *bytecode)
+{
+    text_append(&call->out, "{\"bytes\": %lld, \"functions\": [", file_size(call->operand));
+    const char *name;
+    for (size_t i = 0; (name = tvmb_executable_function(executable, i)); i++) {
+        text_append(&call->out, "%s{\"name\": %s, \"inputs\": [", i ? ", " : "",
+                    quoted(&call->memory, name));
+        print_parameters_json(call, executable, name, tvmb_executable_input);
+        text_append(&call->out, "], \"outputs\": [");
+        print_parameters_json(call, executable, name, tvmb_executable_output);
+        text_append(&call->out, "]}");
+    }
+    text_append(&call->out, "], \"metadata\": {");
+    for (size_t i = 0; (name = tvmb_executable_metadata_key(executable, i)); i++)
+        text_append(&call->out, "%s%s: %s", i ? ", " : "", quoted(&call->memory, name),
+                    quoted(&call->memory, tvmb_executable_metadata(executable, name)));
+    text_append(&call->out, "}");
+    if (bytecode)
+        text_append(&call->out, ", \"bytecode\": %s", quoted(&call->memory, bytecode));
+    text_append(&call->out, "}\n");
+}
+
+static void inspect(invocation *call)
+{
+    tvmb_load_options options = {.size = sizeof options,
+                                 .verify_weights = flag_value(call, &verify_flag) != NULL};
+    tvmb_executable *executable = load_executable(call, &options);
+    char *bytecode = NULL;
+    if (!flag_value(call, &brief_flag)) {
+        arena_check(&call->memory, tvmb_executable_disassemble(executable, &bytecode));
+        arena_defer(&call->memory, free, bytecode);
+    }
+    if (flag_value(call, &json_flag))
+        print_report_json(call, executable, bytecode);
+    else
+        print_report(call, executable, bytecode);
+}
+
+const subcommand inspect_command = {
+    .name = "inspect",
+    .operand = "FILE.tvmb",
+    .summary = "Show a compiled model's inputs, outputs, metadata and bytecode",
+    .details = "  tvmb inspect model.tvmb --brief\n",
+    .flags = (const flag *const[]){&brief_flag, &verify_flag, &json_flag, &help_flag, NULL},
+    .run = inspect,
+};

@@ -1,0 +1,72 @@
+/* The pieces of reports and failures that several subcommands need. */
+#include "tools/cli/command.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+void fail(invocation *call, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    tvmb_status status = status_error_list(TVMB_INVALID_ARGUMENT, format, arguments);
+    va_end(arguments);
+    arena_throw(&call->memory, status);
+}
+
+void fail_usage(invocation *call, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    tvmb_status status = status_error_list(TVMB_INVALID_ARGUMENT, format, arguments);
+    va_end(arguments);
+    call->wrong_usage = true;
+    arena_throw(&call->memory, status);
+}
+
+const char *display_name(invocation *call, const char *name)
+{
+    const char *safe = quoted(&call->memory, name);
+    bool unescaped = strlen(safe) == strlen(name) + 2;
+    return name[0] && unescaped && !strchr(name, ' ') ? name : safe;
+}
+
+void print_type(invocation *call, const tvmb_tensor *tensor)
+{
+    text_append(&call->out, "%s", tvmb_dtype_name(tvmb_tensor_dtype(tensor)));
+    text_append_integers(&call->out, tvmb_tensor_shape(tensor), tvmb_tensor_rank(tensor));
+}
+
+void print_type_json(invocation *call, const char *name, const tvmb_tensor *tensor)
+{
+    text_append(&call->out,
+                "\"name\": %s, \"dtype\": \"%s\", \"shape\": ", quoted(&call->memory, name),
+                tvmb_dtype_name(tvmb_tensor_dtype(tensor)));
+    text_append_integers(&call->out, tvmb_tensor_shape(tensor), tvmb_tensor_rank(tensor));
+}
+
+long long file_size(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 ? facts.st_size : 0;
+}
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static void release_executable(void *executable)
+{
+    tvmb_executable_release(executable);
+}
+
+tvmb_executable *load_executable(invocation *call, const tvmb_load_options *options)
+{
+    tvmb_executable *executable;
+    arena_check(&call->memory, tvmb_executable_load(call->operand, options, &executable));
+    arena_defer(&call->memory, release_executable, executable);
+    return executable;
+}

@@ -1,0 +1,220 @@
+/* `tvmb run`: invokes a function once, then saves or shows what it gave. */
+#include "compiler/frontends/json/elements.h"
+#include "tools/cli/npy.h"
+#include "tools/cli/runner.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum {
+    MAX_SHOWN_WHOLE = 24, /* elements, which fill a few lines */
+    FIRST_SHOWN = 5,
+};
+
+static const flag output_flag = {"--output", 'o', "PATH",
+                                 "a folder for .npy files, or a file ending in .safetensors"};
+static const flag random_flag = {"--random", 0, NULL,
+                                 "make up the inputs not given; --dim implies this"};
+
+/* An output, or an input that the function overwrote. */
+typedef struct result {
+    const char *name;
+    const tvmb_tensor *tensor;
+    tvmb_view view;
+    bool updated;
+    size_t index;
+    const char *file; /* NULL unless it was saved */
+} result;
+
+typedef ARRAY(result) results;
+
+static results collect_results(invocation *call, const runner *function)
+{
+    tvmb_tensor *const *outputs;
+    size_t count;
+    arena_check(&call->memory,
+                tvmb_vm_get_outputs(function->vm, function->function, &outputs, &count));
+    results all = {0};
+    for (size_t i = 0; i < count; i++) {
+        const char *name =
+            tvmb_executable_output(function->executable, function->function, i)->name;
+        ARRAY_PUSH(&call->memory, all, (result){name, outputs[i], .index = i});
+    }
+    for (size_t i = 0; i < function->inputs.count; i++) {
+        runner_input input = function->inputs.at[i];
+        if (input.parameter->mutated)
+            ARRAY_PUSH(&call->memory, all,
+                       (result){input.parameter->name, input.tensor, .updated = true, .index = i});
+    }
+    for (size_t i = 0; i < all.count; i++)
+        all.at[i].view = copy_from_tensor(call, all.at[i].tensor);
+    return all;
+}
+
+/* ---- Saving ---- */
+
+static void make_folders(invocation *call, const char *path)
+{
+    for (size_t end = 1; end <= strlen(path); end++) {
+        if (path[end] && path[end] != '/')
+            continue;
+        const char *folder = arena_format(&call->memory, "%.*s", (int)end, path);
+        if (mkdir(folder, 0777) != 0 && errno != EEXIST)
+            fail(call, "cannot make the folder %s: %s", folder, strerror(errno));
+    }
+}
+
+/* Files are numbered, since a name from a model is not to be trusted as a path. */
+static void save_in_folder(invocation *call, const char *folder, results all)
+{
+    make_folders(call, folder);
+    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+    for (size_t i = 0; i < all.count; i++) {
+        result *saved = &all.at[i];
+        saved->file = arena_format(&call->memory, "%s%s%s_%zu.npy", folder, slash,
+                                   saved->updated ? "updated" : "output", saved->index);
+        npy_write(&call->memory, saved->file, &saved->view);
+    }
+}
+
+static void save_in_one_file(invocation *call, const char *path, results all)
+{
+    named_tensors tensors = {0};
+    for (size_t i = 0; i < all.count; i++) {
+        for (size_t j = 0; j < i; j++) {
+            if (strcmp(all.at[i].name, all.at[j].name) == 0)
+                fail(call, "two results are named %s, so they cannot share a safetensors file",
+                     quoted(&call->memory, all.at[i].name));
+        }
+        ARRAY_PUSH(&call->memory, tensors, (named_tensor){all.at[i].name, all.at[i].view});
+        all.at[i].file = path;
+    }
+    safetensors_write(&call->memory, path, tensors);
+}
+
+static bool ends_with(const char *string, const char *ending)
+{
+    size_t length = strlen(string);
+    return length >= strlen(ending) && strcmp(string + length - strlen(ending), ending) == 0;
+}
+
+/* ---- Showing ---- */
+
+static void print_nested(text *out, const tvmb_view *view, int axis, int64_t start)
+{
+    if (axis == view->rank) {
+        element_write(out, view->dtype, view->data, start);
+        return;
+    }
+    text_append(out, "[");
+    int64_t count = view_element_count(view) ? view->shape[axis] : 0;
+    for (int64_t i = 0; i < count; i++) {
+        text_append(out, "%s", i ? ", " : "");
+        print_nested(out, view, axis + 1, start + i * view->strides[axis]);
+    }
+    text_append(out, "]");
+}
+
+static void print_statistics(text *out, const tvmb_view *view)
+{
+    int64_t count = view_element_count(view);
+    int64_t nans = 0;
+    double sum = 0;
+    double least = NAN;
+    double most = NAN;
+    for (int64_t i = 0; i < count; i++) {
+        double value =
+            scalar_cast(scalar_load(view->dtype, view->data, i), view->dtype, TVMB_F64).f;
+        nans += isnan(value) != 0;
+        sum += isnan(value) ? 0 : value;
+        least = fmin(least, value);
+        most = fmax(most, value);
+    }
+    for (int64_t i = 0; i < FIRST_SHOWN; i++) {
+        element_write(out, view->dtype, view->data, i);
+        text_append(out, ", ");
+    }
+    text_append(out, "... (");
+    if (nans < count)
+        text_append(out, "min %g, mean %g, max %g%s", least, sum / (double)(count - nans), most,
+                    nans ? ", " : "");
+    if (nans)
+        text_append(out, "%" PRId64 " NaN", nans);
+    text_append(out, ")");
+}
+
+static void print_result(invocation *call, const result *shown)
+{
+    text_append(&call->out, "%s%s: ", display_name(call, shown->name),
+                shown->updated ? " (updated)" : "");
+    print_type(call, shown->tensor);
+    text_append(&call->out, "%s", shown->file ? " -> " : " = ");
+    if (shown->file)
+        text_append(&call->out, "%s", shown->file);
+    else if (view_element_count(&shown->view) <= MAX_SHOWN_WHOLE)
+        print_nested(&call->out, &shown->view, 0, 0);
+    else
+        print_statistics(&call->out, &shown->view);
+    text_append(&call->out, "\n");
+}
+
+static void print_results_json(invocation *call, results all, bool updated)
+{
+    const char *separator = "";
+    for (size_t i = 0; i < all.count; i++) {
+        const result *shown = &all.at[i];
+        if (shown->updated != updated)
+            continue;
+        text_append(&call->out, "%s{", separator);
+        print_type_json(call, shown->name, shown->tensor);
+        text_append(&call->out, ", \"%s\": ", shown->file ? "file" : "value");
+        if (shown->file)
+            text_append_quoted(&call->out, shown->file);
+        else
+            print_nested(&call->out, &shown->view, 0, 0);
+        text_append(&call->out, "}");
+        separator = ", ";
+    }
+}
+
+static void run(invocation *call)
+{
+    runner function =
+        prepare_runner(call, flag_value(call, &random_flag) || flag_value(call, &dim_flag));
+    arena_check(&call->memory, tvmb_vm_invoke(function.vm, function.function));
+    results all = collect_results(call, &function);
+
+    const char *path = flag_value(call, &output_flag);
+    if (path && ends_with(path, ".safetensors"))
+        save_in_one_file(call, path, all);
+    else if (path)
+        save_in_folder(call, path, all);
+
+    if (!flag_value(call, &json_flag)) {
+        for (size_t i = 0; i < all.count; i++)
+            print_result(call, &all.at[i]);
+        return;
+    }
+    text_append(&call->out, "{\"outputs\": [");
+    print_results_json(call, all, false);
+    text_append(&call->out, "], \"updated\": [");
+    print_results_json(call, all, true);
+    text_append(&call->out, "]}\n");
+}
+
+const subcommand run_command = {
+    .name = "run",
+    .operand = "FILE.tvmb",
+    .summary = "Run a compiled model once",
+    .details =
+        INPUTS_HELP "\nA folder gets output_0.npy, output_1.npy and so on. Without --output, "
+                    "the outputs are printed.\n\n"
+                    "  tvmb run model.tvmb -i x.npy -i 'mask=[[1, 1, 0]]' -o results\n",
+    .flags =
+        (const flag *const[]){&input_flag, &output_flag, &function_flag, &random_flag, &dim_flag,
+                              &device_flag, &threads_flag, &json_flag, &help_flag, NULL},
+    .run = run,
+};

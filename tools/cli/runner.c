@@ -1,0 +1,159 @@
+/* Loads an executable, and matches the inputs on the command line to a function's signature. */
+#include "tools/cli/runner.h"
+
+#include "tools/cli/npy.h"
+
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+const flag function_flag = {"--function", 'f', "NAME", "the function to call (default: main)"};
+const flag input_flag = {"--input", 'i', "[NAME=]VALUE", "an input; may be repeated"};
+const flag device_flag = {"--device", 0, "NAME", "where to run (default: cpu)"};
+const flag threads_flag = {"--threads", 0, "N", "(default: as many as the process may use)"};
+
+static const char *append_name(invocation *call, const char *list, const char *name)
+{
+    return arena_format(&call->memory, "%s%s%s", list, list[0] ? ", " : "",
+                        quoted(&call->memory, name));
+}
+
+static const char *choose_function(invocation *call, const tvmb_executable *executable)
+{
+    const char *given = flag_value(call, &function_flag);
+    const char *wanted = given ? given : "main";
+    bool lone = !given && !tvmb_executable_function(executable, 1);
+    const char *names = "";
+    const char *name;
+    for (size_t i = 0; (name = tvmb_executable_function(executable, i)); i++) {
+        if (lone || strcmp(name, wanted) == 0)
+            return name;
+        names = append_name(call, names, name);
+    }
+    fail(call, "there is no function %s; --function can choose from %s",
+         quoted(&call->memory, wanted), names);
+}
+
+static runner_input *find_input(invocation *call, const runner *function, const char *name)
+{
+    const char *names = "";
+    for (size_t i = 0; i < function->inputs.count; i++) {
+        runner_input *input = &function->inputs.at[i];
+        if (strcmp(input->parameter->name, name) == 0)
+            return input;
+        names = append_name(call, names, input->parameter->name);
+    }
+    fail(call, "there is no input %s; %s takes %s", quoted(&call->memory, name),
+         quoted(&call->memory, function->function), names[0] ? names : "none");
+}
+
+static void give(invocation *call, runner_input *input, tvmb_tensor *tensor, const char *origin)
+{
+    const char *name = quoted(&call->memory, input->parameter->name);
+    tvmb_dtype wanted = input->parameter->dtype;
+    if (input->tensor)
+        fail(call, "input %s is given twice", name);
+    if (tvmb_tensor_dtype(tensor) != wanted)
+        fail(call, "input %s: expected %s, but %s holds %s; convert it with .astype(\"%s\")", name,
+             tvmb_dtype_name(wanted), origin, tvmb_dtype_name(tvmb_tensor_dtype(tensor)),
+             npy_dtype_name(wanted));
+    input->tensor = tensor;
+}
+
+static void give_value(invocation *call, runner_input *input, const char *value)
+{
+    const tvmb_parameter *parameter = input->parameter;
+    give(call, input, read_tensor(call, value, parameter->name, parameter->dtype), value);
+}
+
+/* Both a name and a path may hold "=", so look for a known name, then for a file, then complain. */
+static runner_input *named_in(invocation *call, const runner *function, const char *argument)
+{
+    runner_input *longest = NULL;
+    size_t best = 0;
+    for (size_t i = 0; i < function->inputs.count; i++) {
+        const char *name = function->inputs.at[i].parameter->name;
+        size_t length = strlen(name);
+        if (length >= best && strncmp(argument, name, length) == 0 && argument[length] == '=') {
+            longest = &function->inputs.at[i];
+            best = length;
+        }
+    }
+    if (longest || !strchr(argument, '=') || access(argument, F_OK) == 0)
+        return longest;
+    int length = (int)strcspn(argument, "=");
+    return find_input(call, function, arena_format(&call->memory, "%.*s", length, argument));
+}
+
+/* Returns the arguments that name no input. */
+static strings give_named(invocation *call, const runner *function)
+{
+    strings arguments = flag_values(call, &input_flag);
+    strings unnamed = {0};
+    for (size_t i = 0; i < arguments.count; i++) {
+        const char *argument = arguments.at[i];
+        runner_input *input = named_in(call, function, argument);
+        named_tensors file = {0};
+        if (input)
+            give_value(call, input, argument + strlen(input->parameter->name) + 1);
+        else if (!read_named_tensors(call, argument, &file))
+            ARRAY_PUSH(&call->memory, unnamed, argument);
+        for (size_t j = 0; j < file.count; j++)
+            give(call, find_input(call, function, file.at[j].name),
+                 copy_to_tensor(call, file.at[j].view), argument);
+    }
+    return unnamed;
+}
+
+/* Returns the names of the inputs that are still missing, or "". */
+static const char *give_inputs(invocation *call, const runner *function)
+{
+    strings unnamed = give_named(call, function);
+    size_t used = 0;
+    const char *missing = "";
+    for (size_t i = 0; i < function->inputs.count; i++) {
+        runner_input *input = &function->inputs.at[i];
+        if (!input->tensor && used < unnamed.count)
+            give_value(call, input, unnamed.at[used++]);
+        if (!input->tensor)
+            missing = append_name(call, missing, input->parameter->name);
+    }
+    if (used < unnamed.count)
+        fail(call, "too many inputs: %s takes %zu", quoted(&call->memory, function->function),
+             function->inputs.count);
+    return missing;
+}
+
+static void free_vm(void *vm)
+{
+    tvmb_vm_free(vm);
+}
+
+runner prepare_runner(invocation *call, bool make_up)
+{
+    tvmb_vm_options options = {
+        .size = sizeof options,
+        .device = flag_value(call, &device_flag),
+        .threads = (int)flag_integer(call, &threads_flag, 1, INT_MAX, 0),
+    };
+    double start = seconds_now();
+    runner function = {.executable = load_executable(call, NULL)};
+    arena_check(&call->memory, tvmb_vm_create(function.executable, &options, &function.vm));
+    arena_defer(&call->memory, free_vm, function.vm);
+    function.load_seconds = seconds_now() - start;
+
+    const char *name = function.function = choose_function(call, function.executable);
+    const tvmb_parameter *parameter;
+    for (size_t i = 0; (parameter = tvmb_executable_input(function.executable, name, i)); i++)
+        ARRAY_PUSH(&call->memory, function.inputs, (runner_input){parameter});
+
+    const char *missing = give_inputs(call, &function);
+    if (make_up)
+        make_up_inputs(call, &function);
+    else if (missing[0])
+        fail(call, "missing input %s; give each with -i, or add --random", missing);
+    for (size_t i = 0; i < function.inputs.count; i++)
+        arena_check(&call->memory,
+                    tvmb_vm_set_input_at(function.vm, name, i, function.inputs.at[i].tensor));
+    return function;
+}

@@ -1,0 +1,22 @@
+/* Tensors from the command line: inline arrays, .npy files and safetensors files. Each lives as
+ * long as the invocation. */
+#ifndef TVMB_TOOLS_CLI_TENSORS_H
+#define TVMB_TOOLS_CLI_TENSORS_H
+
+#include "compiler/frontends/json/safetensors.h"
+#include "tools/cli/command.h"
+
+/* Full of zeros. */
+tvmb_tensor *make_tensor(invocation *call, tvmb_dtype dtype, int rank, const int64_t *shape);
+tvmb_tensor *copy_to_tensor(invocation *call, tvmb_view view);
+/* A row-major copy on the host. */
+tvmb_view copy_from_tensor(invocation *call, const tvmb_tensor *tensor);
+
+/* Whether the argument is a safetensors file, and if so its tensors. */
+bool read_named_tensors(invocation *call, const char *argument, named_tensors *tensors);
+/* The value for the input `name`. An inline array gets `dtype`; if that is 0, it gets bool, i64 or
+ * f64 by its looks. A file keeps its own. */
+tvmb_tensor *read_tensor(invocation *call, const char *argument, const char *name,
+                         tvmb_dtype dtype);
+
+#endif
