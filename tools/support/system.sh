@@ -1,0 +1,122 @@
+# shellcheck shell=bash
+# Installs the Debian packages that are missing: with apt as root or through sudo, and otherwise by
+# unpacking them in the cache folder. Sourced by workspace.sh.
+
+unpacked=${cache:?}/system
+
+# Puts the unpacked packages where the shell, the compilers and the loader look.
+use_unpacked() {
+    [[ -d $unpacked/usr && :$PATH: != *:$unpacked/usr/bin:* ]] || return 0
+    local triplet
+    triplet=$(uname -m)-linux-gnu
+    local libraries=$unpacked/usr/lib/$triplet
+    libraries+=:$libraries/openblas-pthread:$unpacked/lib/$triplet
+    export PATH=$PATH:$unpacked/usr/bin
+    export C_INCLUDE_PATH=${C_INCLUDE_PATH:+$C_INCLUDE_PATH:}$unpacked/usr/include
+    C_INCLUDE_PATH+=:$unpacked/usr/include/$triplet
+    local folder
+    for folder in "$unpacked"/usr/include/python3* "$unpacked/usr/include/$triplet"/openblas-*; do
+        [[ ! -d $folder ]] || C_INCLUDE_PATH+=:$folder
+    done
+    export LIBRARY_PATH=${LIBRARY_PATH:+$LIBRARY_PATH:}$libraries
+    export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$libraries
+    export PKG_CONFIG_PATH=${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}${libraries//:/\/pkgconfig:}/pkgconfig
+}
+
+has_header() {
+    gcc -E -include "$1" -x c /dev/null &>/dev/null
+}
+
+pip_wheel() {
+    compgen -G "/usr/share/python-wheels/pip-*.whl" ||
+        compgen -G "$unpacked/usr/share/python-wheels/pip-*.whl"
+}
+
+# Whether the machine has what a package would bring, wherever it came from.
+has() {
+    case $1 in
+    libc6-dev) has_header stdio.h ;;
+    libjansson-dev) pkg-config --exists jansson ;;
+    libxxhash-dev) pkg-config --exists libxxhash ;;
+    libcmocka-dev) pkg-config --exists cmocka ;;
+    libopenblas-dev) pkg-config --exists openblas ;;
+    libsimde-dev) has_header simde/simde-common.h ;;
+    python3) python3 -c 'import venv' ;;
+    python3-pip-whl) python3 -c 'import ensurepip' || pip_wheel ;;
+    libpython3-dev)
+        has_header Python.h ||
+            has_header "$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h"
+        ;;
+    *) command -v "$1" ;;
+    esac &>/dev/null
+}
+
+# Packages point at each other by absolute paths, and at files that the machine already had.
+relocate_unpacked() {
+    local link target script
+    while IFS= read -r -d '' link; do
+        target=$(realpath --canonicalize-missing "$link")
+        for target in "$unpacked$target" "${target#"$unpacked"}"; do
+            [[ -e $link || ! -e $target ]] || ln -sfn "$target" "$link"
+        done
+    done < <(find "$unpacked" -xtype l -print0)
+    # These are linker scripts. With bare names, the linker searches for the files that they list.
+    for script in "$unpacked"/usr/lib/*/lib[cm].so; do
+        [[ ! -f $script || -L $script ]] || sed -i -E 's| /usr/lib/[^ ]*/| |g' "$script"
+    done
+}
+
+unpack_packages() {
+    local state=$cache/apt archive
+    mkdir -p "$state/lists/partial" "$state/archives/partial" "$unpacked"
+    local apt=(apt-get -qq -o Debug::NoLocking=1 -o "Dir::State::Lists=$state/lists"
+        -o "Dir::Cache=$state" -o "Dir::Cache::Archives=$state/archives")
+    "${apt[@]}" update 2>"$state/update.log" || cat "$state/update.log" >&2
+    "${apt[@]}" install --yes --download-only --no-install-recommends "$@" >/dev/null || return
+    for archive in "$state"/archives/*.deb; do
+        dpkg --extract "$archive" "$unpacked" && rm "$archive" || return
+    done
+    relocate_unpacked
+    PATH=${PATH%":$unpacked/usr/bin"}
+    use_unpacked
+}
+
+# The first argument is what runs a command as root.
+apt_install() {
+    local apt=("$1" DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    shift
+    "${apt[@]}" update || true # one broken source need not stop us
+    "${apt[@]}" install --yes --no-install-recommends "$@" >/dev/null
+}
+
+can_sudo() {
+    command -v sudo >/dev/null && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }
+}
+
+missing_packages() {
+    local package
+    for package; do
+        has "$package" || echo "$package"
+    done
+}
+
+require_packages() {
+    use_unpacked
+    local missing
+    mapfile -t missing < <(missing_packages "$@")
+    ((${#missing[@]})) || return 0
+    command -v apt-get >/dev/null ||
+        die "there is no apt here; install your system's equivalents of: ${missing[*]}"
+
+    say "installing the Debian packages ${missing[*]}"
+    if ((EUID == 0)); then
+        apt_install env "${missing[@]}" || true
+    elif can_sudo; then
+        apt_install sudo "${missing[@]}" || true
+    else
+        say "without root or sudo, they are unpacked in $unpacked"
+        unpack_packages "${missing[@]}" || true
+    fi
+    mapfile -t missing < <(missing_packages "$@")
+    ((${#missing[@]} == 0)) || die "could not install these; as root, run: apt-get install ${missing[*]}"
+}
