@@ -33,6 +33,8 @@ ir_value *ir_stack(ir_builder *b, ir_value *const *parts, int count, int axis);
 ir_value *ir_reverse(ir_builder *b, ir_value *x, int axis);
 /* Element `position` of an axis, without that axis. */
 ir_value *ir_index(ir_builder *b, ir_value *x, int axis, dim position);
+/* As ir_broadcast, but x may have a lower rank. */
+ir_value *ir_broadcast_to(ir_builder *b, ir_value *x, dim_list shape);
 ir_value *ir_full(ir_builder *b, tvmb_dtype dtype, dim_list shape, double number);
 /* A vector's elements along `axis` of a tensor of `rank` whose other axes have size 1. */
 ir_value *ir_vector_along(ir_builder *b, ir_value *vector, int axis, int rank);
@@ -63,6 +65,10 @@ ir_value *ir_divide(ir_builder *b, ir_value *left, ir_value *right);
 ir_value *ir_clamp(ir_builder *b, ir_value *x, double low, double high);
 /* f64 stays as it is, and all else becomes f32: for steps that must not each round to 16 bits. */
 ir_value *ir_widen(ir_builder *b, ir_value *x);
+/* The same, but integers become f64, which holds more of them. */
+ir_value *ir_as_real(ir_builder *b, ir_value *x);
+/* x times a number. A factor of 1 adds no node. */
+ir_value *ir_scale(ir_builder *b, ir_value *x, double factor);
 /* function(x, number), with the number in x's dtype. */
 ir_value *ir_binary_number(ir_builder *b, function_id function, ir_value *x, double number);
 /* The same, with a dim. */

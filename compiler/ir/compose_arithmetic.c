@@ -31,6 +31,16 @@ ir_value *ir_widen(ir_builder *b, ir_value *x)
     return ir_cast(b, x, x->dtype == TVMB_F64 ? TVMB_F64 : TVMB_F32);
 }
 
+ir_value *ir_as_real(ir_builder *b, ir_value *x)
+{
+    return dtype_is_float(x->dtype) ? ir_widen(b, x) : ir_cast(b, x, TVMB_F64);
+}
+
+ir_value *ir_scale(ir_builder *b, ir_value *x, double factor)
+{
+    return factor == 1 ? x : ir_binary_number(b, FN_MULTIPLY, x, factor);
+}
+
 ir_value *ir_binary_number(ir_builder *b, function_id function, ir_value *x, double number)
 {
     return ir_binary(b, function, x, ir_number(b, x->dtype, number));

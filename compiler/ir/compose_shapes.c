@@ -141,11 +141,16 @@ ir_value *ir_index(ir_builder *b, ir_value *x, int axis, dim position)
     return ir_squeeze(b, ir_slice(b, x, axis, position, 1, 1), LIST(axis));
 }
 
+ir_value *ir_broadcast_to(ir_builder *b, ir_value *x, dim_list shape)
+{
+    if (x->rank < shape.count)
+        x = ir_unsqueeze(b, x, ir_axes_up_to((int)shape.count - x->rank));
+    return ir_broadcast(b, x, shape);
+}
+
 ir_value *ir_full(ir_builder *b, tvmb_dtype dtype, dim_list shape, double number)
 {
-    ir_value *element =
-        ir_unsqueeze(b, ir_number(b, dtype, number), ir_axes_up_to((int)shape.count));
-    return ir_broadcast(b, element, shape);
+    return ir_broadcast_to(b, ir_number(b, dtype, number), shape);
 }
 
 ir_value *ir_vector_along(ir_builder *b, ir_value *vector, int axis, int rank)

@@ -19,7 +19,7 @@ typedef struct onnx_call {
     ir_value **inputs;
     ir_value **outputs;
     ir_builder *b;
-    const struct onnx_node *node;
+    const struct onnx_step *step;
     struct onnx_scope *scope;
 } onnx_call;
 
@@ -44,6 +44,7 @@ ir_value *onnx_input_of_rank(const onnx_call *call, int index, int rank);
 ir_value *onnx_optional_input(const onnx_call *call, int index);
 /* An input of one element, as a tensor of rank 0. NULL if it is left out. */
 ir_value *onnx_optional_scalar(const onnx_call *call, int index);
+ir_value *onnx_as_scalar(ir_builder *b, ir_value *x);
 
 /* False if the node leaves the output out, or nothing reads it. */
 bool onnx_wants_output(const onnx_call *call, int index);
@@ -59,7 +60,8 @@ double onnx_float(const onnx_call *call, const char *name, double fallback);
 const char *onnx_string(const onnx_call *call, const char *name, const char *fallback);
 /* The position of a string among `choices`, which end with NULL. The first is the default. */
 int onnx_choice(const onnx_call *call, const char *name, const char *const *choices);
-/* An attribute that holds a TensorProto.DataType. Those that tvmb lacks are refused by name. */
+/* An attribute that holds a TensorProto.DataType. Those that tvmb lacks are refused by name. With
+ * a fallback of 0 it is required. */
 tvmb_dtype onnx_dtype(const onnx_call *call, const char *name, tvmb_dtype fallback);
 /* A constant, or NULL. */
 ir_value *onnx_tensor(const onnx_call *call, const char *name);
@@ -70,11 +72,17 @@ const float *onnx_floats(const onnx_call *call, const char *name, int *count);
 const char *const *onnx_strings(const onnx_call *call, const char *name, int *count);
 /* A list of at most TVMB_MAX_RANK numbers, all far enough from overflow to serve as dims. */
 int_list onnx_int_list(const onnx_call *call, const char *name);
+/* An i64 vector, or NULL. */
+ir_value *onnx_ints_as_tensor(const onnx_call *call, const char *name);
+/* The same, of an attribute that became input `index` in opset `since`. */
+ir_value *onnx_moved_ints(const onnx_call *call, const char *name, int index, int since);
 
 /* ---- Axes and sizes ---- */
 
 /* Counts a negative axis from the end, and throws unless it is then below `rank`. */
 int onnx_axis(ir_builder *b, int64_t axis, int rank);
+/* The number of elements of a list of sizes or axes, which must be fixed. */
+int onnx_length(ir_builder *b, const ir_value *x);
 /* The elements of an integer tensor of fixed shape: expressions where they are known, and symbols
  * read at run time elsewhere. Each is checked to lie in `range`. */
 const dim *onnx_dims(ir_builder *b, ir_value *x, dim_range range, int *count);

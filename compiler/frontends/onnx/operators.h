@@ -29,6 +29,14 @@ enum {
 ONNX_OPERATOR_GROUPS(X)
 #undef X
 
+typedef struct onnx_operator_group {
+    const char *domain;
+    const onnx_operator *rows;
+} onnx_operator_group;
+
+/* Ends with {0}. */
+extern const onnx_operator_group onnx_operator_groups[];
+
 /* NULL if there is none. The default domain is "". */
 const onnx_operator *onnx_find_operator(const char *domain, const char *name);
 

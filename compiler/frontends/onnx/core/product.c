@@ -1,0 +1,47 @@
+/* ONNX's matrix products. */
+#include "compiler/frontends/onnx/lowering.h"
+
+static void lower_matmul(ir_builder *b, onnx_call *call)
+{
+    onnx_set_output(call, 0, ir_matmul(b, onnx_input(call, 0), onnx_input(call, 1)));
+}
+
+static ir_value *transpose_if(ir_builder *b, ir_value *x, bool is_transposed)
+{
+    return is_transposed && x->rank >= 2 ? ir_move_axis(b, x, x->rank - 1, x->rank - 2) : x;
+}
+
+/* The bias broadcasts to the product, and never the product to the bias. */
+static ir_value *add_bias(ir_builder *b, ir_value *product, ir_value *bias)
+{
+    ir_value *sum = ir_add(b, product, bias);
+    if (sum->rank != product->rank)
+        ir_fail(b, TVMB_INVALID_MODEL, "the bias has a higher rank than the product");
+    for (int axis = 0; axis < sum->rank; axis++)
+        ir_require(b, RELATION_EQUAL, sum->shape[axis], product->shape[axis],
+                   "the bias is longer than the product on axis %d", axis);
+    return sum;
+}
+
+static void lower_gemm(ir_builder *b, onnx_call *call)
+{
+    double alpha = onnx_float(call, "alpha", 1);
+    double beta = onnx_float(call, "beta", 1);
+    ir_value *left = transpose_if(b, onnx_input(call, 0), onnx_int(call, "transA", 0));
+    ir_value *right = transpose_if(b, onnx_input_of_rank(call, 1, 2), onnx_int(call, "transB", 0));
+    ir_value *bias = beta == 0 ? NULL : onnx_optional_input(call, 2);
+
+    /* The factors are real even when the matrices are not. */
+    bool is_scaled = alpha != 1 || (bias && beta != 1);
+    tvmb_dtype dtype = is_scaled && !dtype_is_float(left->dtype) ? TVMB_F64 : left->dtype;
+    ir_value *y = ir_scale(b, ir_cast(b, ir_matmul(b, left, right), dtype), alpha);
+    if (bias)
+        y = add_bias(b, y, ir_scale(b, ir_cast(b, bias, dtype), beta));
+    onnx_set_output(call, 0, ir_cast(b, y, left->dtype));
+}
+
+const onnx_operator onnx_product_operators[] = {
+    {"Gemm", 7, lower_gemm},
+    {"MatMul", 1, lower_matmul},
+    {0},
+};

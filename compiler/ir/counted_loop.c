@@ -1,0 +1,47 @@
+/* A counted loop is a while loop whose first carried value is the counter. */
+#include "compiler/ir/counted_loop.h"
+
+typedef struct counted_loop {
+    dim count;
+    ir_for_body *body;
+    void *state;
+} counted_loop;
+
+static ir_values with_first(ir_builder *b, ir_value *first, ir_values rest)
+{
+    ir_values all = {0};
+    ARRAY_PUSH(b->memory, all, first);
+    for (size_t i = 0; i < rest.count; i++)
+        ARRAY_PUSH(b->memory, all, rest.at[i]);
+    return all;
+}
+
+static ir_values without_first(ir_values all)
+{
+    return (ir_values){all.at + 1, all.count - 1, all.count - 1};
+}
+
+static ir_value *is_below(ir_builder *b, dim index, dim count)
+{
+    return ir_from_dim(b, TVMB_BOOL, dim_less(b->dims, index, count));
+}
+
+static void build_trip(ir_builder *b, ir_trip *trip, void *state)
+{
+    const counted_loop *loop = state;
+    dim index = ir_to_dim(b, trip->carried.at[0], 0, DIM_ANY_SIZE);
+    ir_trip inner = {.carried = without_first(trip->carried)};
+    loop->body(b, index, &inner, loop->state);
+
+    dim next = dim_add(b->dims, index, 1);
+    trip->condition = is_below(b, next, loop->count);
+    trip->next = with_first(b, ir_from_dim(b, TVMB_I64, next), inner.next);
+    trip->scanned = inner.scanned;
+}
+
+ir_values ir_for(ir_builder *b, dim count, ir_values initial, ir_for_body *body, void *state)
+{
+    counted_loop loop = {count, body, state};
+    ir_values carried = with_first(b, ir_integer(b, TVMB_I64, 0), initial);
+    return without_first(ir_while(b, is_below(b, 0, count), carried, build_trip, &loop));
+}
