@@ -112,6 +112,24 @@ typedef struct operand_role {
 
 operand_role operand_role_of(char letter);
 
+/* The letter before a register's number in listings and messages. */
+static inline char register_prefix(register_kind kind)
+{
+    return "iftl"[kind];
+}
+
+/* Whether the next instruction may run after this one. */
+static inline bool opcode_falls_through(uint32_t number)
+{
+    return number != OPCODE_RETURN && number != OPCODE_JUMP;
+}
+
+/* Where the jump operand `distance` of the instruction at `offset` leads; huge if before 0. */
+static inline size_t jump_target(size_t offset, uint32_t distance)
+{
+    return offset + (size_t)(int32_t)distance;
+}
+
 /* Walks the operands of one instruction:
  *
  *     operand_cursor cursor = operands_of(code, size);
@@ -133,5 +151,25 @@ typedef struct operand_cursor {
 
 operand_cursor operands_of(const uint32_t *instruction, size_t size);
 bool operand_next(operand_cursor *cursor);
+
+/* The parts of a whole `call` instruction. Its source string is its last word. */
+typedef struct call_operands {
+    const uint32_t *inputs;
+    const uint32_t *outputs;
+    const uint32_t *dims;
+    uint32_t input_count;
+    uint32_t output_count;
+    uint32_t dim_count;
+    uint32_t length; /* in words */
+} call_operands;
+
+static inline call_operands call_operands_of(const uint32_t *instruction)
+{
+    const uint32_t *inputs = instruction + 3;
+    const uint32_t *outputs = inputs + inputs[-1] + 1;
+    const uint32_t *dims = outputs + outputs[-1] + 1;
+    uint32_t length = (uint32_t)(dims - instruction) + dims[-1] + 1;
+    return (call_operands){inputs, outputs, dims, inputs[-1], outputs[-1], dims[-1], length};
+}
 
 #endif
