@@ -2,10 +2,21 @@
 #ifndef TVMB_VM_EXECUTABLE_H
 #define TVMB_VM_EXECUTABLE_H
 
+#include "kernels/base/device.h"
 #include "loader/image.h"
 
 /* Writes the image and loads the result, exactly as if it had come from a file. */
 TVMB_MUST_USE tvmb_status executable_from_image(const image *source, tvmb_registry *registry,
                                                 tvmb_executable **executable);
+
+tvmb_executable *executable_retain(tvmb_executable *executable);
+const image *executable_image(const tvmb_executable *executable);
+const tvmb_registry *executable_registry(const tvmb_executable *executable);
+/* NULL if there is none of that name. */
+const image_function *executable_find_function(const tvmb_executable *executable, const char *name);
+
+/* A constant as it lies on a device. The first call for a device uploads all the weights. */
+TVMB_MUST_USE tvmb_status executable_constant(tvmb_executable *executable, uint32_t index,
+                                              const device *home, tvmb_view *constant);
 
 #endif

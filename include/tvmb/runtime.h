@@ -152,7 +152,7 @@ TVMB_API const char *tvmb_executable_metadata(const tvmb_executable *executable,
 
 /* Writes the constants and bytecode as text, which the caller passes to free(). */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_executable_disassemble(const tvmb_executable *executable,
-                                                               char **text);
+                                                               char **listing);
 
 /* ---- The virtual machine ---- */
 

@@ -1,0 +1,249 @@
+/* Kernel calls. Each `call` instruction keeps the plans for the last few kinds of operands that it
+ * met, in one allocation made when it first runs. */
+#include "kernels/base/integer.h"
+#include "kernels/registry/registry.h"
+#include "vm/machine.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    /* Enough for a prefill and a decode step, or a few batch sizes. Shapes that vary more than
+     * this rarely come again, and a longer search would only slow their misses. */
+    SITE_ENTRIES = 4,
+    KEY_WORDS_PER_OPERAND = 1 + 2 * TVMB_MAX_RANK,
+    CACHE_LINE = 64,
+};
+
+typedef struct cache_entry {
+    bool valid;
+    const tvmb_implementation *implementation; /* NULL if every output is empty */
+    int64_t *key;     /* the dims; then each operand's kind, and its size and stride by axis */
+    void *attributes; /* with this entry's dims; NULL if the call has none */
+    void *plan;
+    size_t scratch_size;
+    tvmb_call call;
+} cache_entry;
+
+struct call_site {
+    cache_entry *recent;
+    const image_kernel *kernel;
+    call_operands operands;
+    int next_victim;
+    cache_entry entries[SITE_ENTRIES];
+    const tvmb_view *views[]; /* of the input registers, then of the outputs */
+};
+
+/* ---- Making a site ---- */
+
+static size_t whole_lines(size_t size)
+{
+    return (size_t)int_round_up((int64_t)size, CACHE_LINE);
+}
+
+static call_site *create_site(const tvmb_vm *vm, const frame *current, const uint32_t *instruction)
+{
+    const image_kernel *kernel = &vm->content->kernels[instruction[1]];
+    call_operands operands = call_operands_of(instruction);
+    size_t view_count = operands.input_count + operands.output_count;
+
+    size_t head = whole_lines(sizeof(call_site) + view_count * sizeof(tvmb_view *));
+    size_t key = whole_lines((operands.dim_count + view_count * KEY_WORDS_PER_OPERAND) * sizeof(int64_t));
+    size_t attributes = operands.dim_count ? whole_lines(op_table[kernel->op].attributes_size) : 0;
+    size_t plan = whole_lines(registry_plan_size(executable_registry(vm->executable), kernel->op));
+    size_t entry_size = key + attributes + plan;
+    void *memory;
+    if (posix_memalign(&memory, CACHE_LINE, head + SITE_ENTRIES * entry_size))
+        return NULL;
+
+    call_site *site = memory;
+    *site = (call_site){site->entries, kernel, operands};
+    for (uint32_t i = 0; i < operands.input_count; i++)
+        site->views[i] = &current->tensors[operands.inputs[i]].view;
+    for (uint32_t i = 0; i < operands.output_count; i++)
+        site->views[operands.input_count + i] = &current->tensors[operands.outputs[i]].view;
+
+    for (int i = 0; i < SITE_ENTRIES; i++) {
+        cache_entry *entry = &site->entries[i];
+        char *room = (char *)memory + head + i * entry_size;
+        entry->key = (int64_t *)room;
+        entry->attributes = attributes ? room + key : NULL;
+        entry->plan = room + key + attributes;
+        entry->call = (tvmb_call){
+            .attributes = attributes ? entry->attributes : kernel->attributes,
+            .inputs = site->views,
+            .outputs = site->views + operands.input_count,
+            .input_count = (int)operands.input_count,
+            .output_count = (int)operands.output_count,
+            .threads = vm->context.threads,
+        };
+    }
+    return site;
+}
+
+static void evict(cache_entry *entry)
+{
+    if (entry->implementation && entry->implementation->destroy)
+        entry->implementation->destroy(entry->plan);
+    entry->implementation = NULL;
+    entry->valid = false;
+}
+
+void call_site_free(call_site *site)
+{
+    for (int i = 0; site && i < SITE_ENTRIES; i++)
+        evict(&site->entries[i]);
+    free(site);
+}
+
+/* ---- Keys ---- */
+
+static inline int64_t kind_of(const tvmb_view *view)
+{
+    return view->dtype | view->layout << 8 | view->rank << 16;
+}
+
+static inline bool key_matches(const call_site *site, const cache_entry *entry,
+                               const scalar *integers)
+{
+    if (!entry->valid)
+        return false;
+    const int64_t *key = entry->key;
+    for (uint32_t i = 0; i < site->operands.dim_count; i++) {
+        if (*key++ != integers[site->operands.dims[i]].i)
+            return false;
+    }
+    for (int i = 0; i < entry->call.input_count + entry->call.output_count; i++) {
+        const tvmb_view *view = site->views[i];
+        if (*key++ != kind_of(view))
+            return false;
+        for (int axis = 0; axis < view->rank; axis++, key += 2) {
+            if (key[0] != view->shape[axis] || key[1] != view->strides[axis])
+                return false;
+        }
+    }
+    return true;
+}
+
+static void record_key(const call_site *site, cache_entry *entry, const scalar *integers)
+{
+    int64_t *key = entry->key;
+    for (uint32_t i = 0; i < site->operands.dim_count; i++)
+        *key++ = integers[site->operands.dims[i]].i;
+    for (int i = 0; i < entry->call.input_count + entry->call.output_count; i++) {
+        const tvmb_view *view = site->views[i];
+        *key++ = kind_of(view);
+        for (int axis = 0; axis < view->rank; axis++) {
+            *key++ = view->shape[axis];
+            *key++ = view->strides[axis];
+        }
+    }
+}
+
+/* ---- Misses ---- */
+
+tvmb_status reserve_scratch(tvmb_vm *vm, int64_t size, int64_t wanted)
+{
+    if (vm->scratch && vm->scratch->capacity >= size)
+        return NULL;
+    tvmb_status status = pool_renew(vm->space.pool, size, wanted, &vm->scratch);
+    vm->context.scratch = status ? NULL : vm->scratch->data;
+    return status;
+}
+
+static void patch_dims(const call_site *site, cache_entry *entry)
+{
+    const op_info *op = &op_table[site->kernel->op];
+    dim *slots[ATTRIBUTES_MAX_DIMS];
+    memcpy(entry->attributes, site->kernel->attributes, op->attributes_size);
+    attributes_find_dims(op->schema, entry->attributes, slots);
+    for (uint32_t i = 0; i < site->operands.dim_count; i++)
+        *slots[i] = entry->key[i];
+}
+
+static bool has_work(const tvmb_call *call)
+{
+    for (int i = 0; i < call->output_count; i++) {
+        if (view_element_count(call->outputs[i]))
+            return true;
+    }
+    return false;
+}
+
+static tvmb_status plan_entry(const tvmb_vm *vm, const call_site *site, cache_entry *entry)
+{
+    if (entry->attributes)
+        patch_dims(site, entry);
+    TRY(op_check_call(site->kernel->op, &entry->call));
+    entry->scratch_size = 0;
+    if (!has_work(&entry->call))
+        return NULL;
+
+    const tvmb_implementation *chosen;
+    TRY(registry_choose(executable_registry(vm->executable), site->kernel->op, vm->space.home,
+                        &entry->call, &chosen));
+    if (chosen->plan)
+        TRY(chosen->plan(&entry->call, entry->plan, &entry->scratch_size));
+    entry->implementation = chosen;
+    return NULL;
+}
+
+/* Points `recent` at the entry for the present operands, which it makes if need be. */
+static __attribute__((noinline)) tvmb_status find_entry(const tvmb_vm *vm, call_site *site,
+                                                        const scalar *integers)
+{
+    for (cache_entry *entry = site->entries; entry < site->entries + SITE_ENTRIES; entry++) {
+        if (entry != site->recent && key_matches(site, entry, integers)) {
+            site->recent = entry;
+            return NULL;
+        }
+    }
+
+    cache_entry *victim = &site->entries[site->next_victim];
+    evict(victim);
+    record_key(site, victim, integers);
+    TRY(plan_entry(vm, site, victim));
+    victim->valid = true;
+    site->recent = victim;
+    site->next_victim = (site->next_victim + 1) % SITE_ENTRIES;
+    return NULL;
+}
+
+/* ---- Running ---- */
+
+static inline tvmb_status run_site(tvmb_vm *vm, const frame *current, call_site *site)
+{
+    if (!key_matches(site, site->recent, current->integers))
+        TRY(find_entry(vm, site, current->integers));
+    const cache_entry *entry = site->recent;
+    if (!entry->implementation)
+        return NULL;
+
+    for (uint32_t i = 0; i < site->operands.output_count; i++) {
+        if (!value_is_writable(&current->tensors[site->operands.outputs[i]]))
+            return status_error(TVMB_INVALID_MODEL, "the output is a constant or an input");
+    }
+    if (entry->scratch_size) {
+        int64_t size = entry->scratch_size < INT64_MAX ? (int64_t)entry->scratch_size : INT64_MAX;
+        TRY(reserve_scratch(vm, size, int_max(size, int_add(size, size / 2))));
+    }
+    return entry->implementation->run(&entry->call, entry->plan, &vm->context);
+}
+
+tvmb_status run_call(tvmb_vm *vm, frame *current, const uint32_t **instruction)
+{
+    const uint32_t *words = *instruction;
+    call_site **slot = &current->sites[(size_t)(words - current->function->code) / SHORTEST_CALL];
+    if (!*slot)
+        *slot = create_site(vm, current, words);
+    call_site *site = *slot;
+    if (!site)
+        return status_out_of_memory();
+
+    *instruction += site->operands.length;
+    tvmb_status status = run_site(vm, current, site);
+    if (!status)
+        return NULL;
+    const char *source = vm->content->strings[words[site->operands.length - 1]];
+    return status_within(status, "%s", *source ? source : op_table[site->kernel->op].name);
+}

@@ -1,0 +1,249 @@
+/* Loading, saving and describing executables. */
+#include "vm/executable.h"
+
+#include "kernels/base/view.h"
+#include "kernels/registry/registry.h"
+#include "loader/disassembler.h"
+#include "loader/reader.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum file_owner {
+    FILE_BORROWED,
+    FILE_MAPPED,
+    FILE_ALLOCATED,
+} file_owner;
+
+typedef struct uploaded_weights {
+    struct uploaded_weights *next;
+    const device *home;
+    uint8_t *data;
+} uploaded_weights;
+
+struct tvmb_executable {
+    atomic_size_t references;
+    byte_span file;
+    file_owner owner;
+    loaded_image loaded;
+    tvmb_registry *registry;
+
+    pthread_mutex_t upload_lock;
+    uploaded_weights *uploads;
+};
+
+/* ---- Loading ---- */
+
+static void release_file(byte_span file, file_owner owner)
+{
+    if (owner == FILE_MAPPED)
+        file_unmap(file);
+    else if (owner == FILE_ALLOCATED)
+        free((void *)file.data);
+}
+
+/* Takes over the file, even in failure. */
+static tvmb_status open_file(byte_span file, file_owner owner, const tvmb_load_options *options,
+                             tvmb_executable **executable)
+{
+    tvmb_executable *made = calloc(1, sizeof *made);
+    if (!made || pthread_mutex_init(&made->upload_lock, NULL)) {
+        free(made);
+        release_file(file, owner);
+        return status_out_of_memory();
+    }
+    atomic_init(&made->references, 1);
+    made->file = file;
+    made->owner = owner;
+
+    tvmb_status status = image_read(file, options->verify_weights, &made->loaded);
+    if (!status)
+        status = registry_acquire(options->registry, &made->registry);
+    if (status)
+        tvmb_executable_release(made);
+    else
+        *executable = made;
+    return status;
+}
+
+tvmb_status tvmb_executable_load(const char *path, const tvmb_load_options *options,
+                                 tvmb_executable **executable)
+{
+    *executable = NULL;
+    tvmb_load_options given;
+    byte_span file;
+    TRY(options_read(&given, sizeof given, options));
+    TRY(file_map(path, &file));
+    return status_within(open_file(file, FILE_MAPPED, &given, executable), "%s", path);
+}
+
+tvmb_status tvmb_executable_load_memory(const void *bytes, size_t size,
+                                        const tvmb_load_options *options,
+                                        tvmb_executable **executable)
+{
+    *executable = NULL;
+    tvmb_load_options given;
+    TRY(options_read(&given, sizeof given, options));
+    if (size == 0 || (uintptr_t)bytes % TENSOR_ALIGNMENT == 0)
+        return open_file((byte_span){bytes, size}, FILE_BORROWED, &given, executable);
+
+    void *copy;
+    if (posix_memalign(&copy, TENSOR_ALIGNMENT, size))
+        return status_out_of_memory();
+    memcpy(copy, bytes, size);
+    return open_file((byte_span){copy, size}, FILE_ALLOCATED, &given, executable);
+}
+
+tvmb_status executable_from_image(const image *source, tvmb_registry *registry,
+                                  tvmb_executable **executable)
+{
+    *executable = NULL;
+    uint8_t *bytes;
+    size_t size;
+    TRY(image_write(source, &bytes, &size));
+    tvmb_load_options options = {sizeof options, registry};
+    return open_file((byte_span){bytes, size}, FILE_ALLOCATED, &options, executable);
+}
+
+tvmb_status tvmb_executable_save(const tvmb_executable *executable, const char *path)
+{
+    return file_replace(path, &executable->file, 1);
+}
+
+tvmb_executable *executable_retain(tvmb_executable *executable)
+{
+    atomic_fetch_add_explicit(&executable->references, 1, memory_order_relaxed);
+    return executable;
+}
+
+void tvmb_executable_release(tvmb_executable *executable)
+{
+    if (!executable ||
+        atomic_fetch_sub_explicit(&executable->references, 1, memory_order_acq_rel) != 1)
+        return;
+    while (executable->uploads) {
+        uploaded_weights *upload = executable->uploads;
+        executable->uploads = upload->next;
+        upload->home->free(upload->home, upload->data);
+        free(upload);
+    }
+    pthread_mutex_destroy(&executable->upload_lock);
+    tvmb_registry_release(executable->registry);
+    image_free(&executable->loaded);
+    release_file(executable->file, executable->owner);
+    free(executable);
+}
+
+/* ---- Weights on devices ---- */
+
+/* The caller holds the lock. */
+static tvmb_status weights_on_device(tvmb_executable *executable, const device *home, uint8_t **data)
+{
+    for (const uploaded_weights *upload = executable->uploads; upload; upload = upload->next) {
+        if (upload->home == home) {
+            *data = upload->data;
+            return NULL;
+        }
+    }
+
+    byte_span weights = executable->loaded.weights;
+    uploaded_weights *upload = malloc(sizeof *upload);
+    *data = upload ? home->allocate(home, weights.size ? weights.size : 1) : NULL;
+    if (!*data) {
+        free(upload);
+        return status_error(TVMB_OUT_OF_MEMORY, "out of memory: no room for the weights on %s",
+                            home->name);
+    }
+    tvmb_status status = home->upload(home, *data, weights.data, weights.size);
+    if (status) {
+        home->free(home, *data);
+        free(upload);
+        return status;
+    }
+    *upload = (uploaded_weights){executable->uploads, home, *data};
+    executable->uploads = upload;
+    return NULL;
+}
+
+tvmb_status executable_constant(tvmb_executable *executable, uint32_t index, const device *home,
+                                tvmb_view *constant)
+{
+    *constant = executable->loaded.content.constants[index];
+    if (home == &host_device)
+        return NULL;
+
+    uint8_t *weights;
+    pthread_mutex_lock(&executable->upload_lock);
+    tvmb_status status = weights_on_device(executable, home, &weights);
+    pthread_mutex_unlock(&executable->upload_lock);
+    if (!status)
+        constant->data = weights + ((uint8_t *)constant->data - executable->loaded.weights.data);
+    return status;
+}
+
+/* ---- Questions ---- */
+
+const image *executable_image(const tvmb_executable *executable)
+{
+    return &executable->loaded.content;
+}
+
+const tvmb_registry *executable_registry(const tvmb_executable *executable)
+{
+    return executable->registry;
+}
+
+const image_function *executable_find_function(const tvmb_executable *executable, const char *name)
+{
+    const image *content = executable_image(executable);
+    for (uint32_t i = 0; name && i < content->function_count; i++) {
+        if (strcmp(content->functions[i].name, name) == 0)
+            return &content->functions[i];
+    }
+    return NULL;
+}
+
+const char *tvmb_executable_function(const tvmb_executable *executable, size_t index)
+{
+    const image *content = executable_image(executable);
+    return index < content->function_count ? content->functions[index].name : NULL;
+}
+
+const tvmb_parameter *tvmb_executable_input(const tvmb_executable *executable, const char *function,
+                                            size_t index)
+{
+    const image_function *found = executable_find_function(executable, function);
+    return found && index < found->input_count ? &found->inputs[index] : NULL;
+}
+
+const tvmb_parameter *tvmb_executable_output(const tvmb_executable *executable,
+                                             const char *function, size_t index)
+{
+    const image_function *found = executable_find_function(executable, function);
+    return found && index < found->output_count ? &found->outputs[index] : NULL;
+}
+
+const char *tvmb_executable_metadata_key(const tvmb_executable *executable, size_t index)
+{
+    const image *content = executable_image(executable);
+    return index < content->metadata_count ? content->metadata[index].key : NULL;
+}
+
+const char *tvmb_executable_metadata(const tvmb_executable *executable, const char *key)
+{
+    const image *content = executable_image(executable);
+    for (uint32_t i = 0; key && i < content->metadata_count; i++) {
+        if (strcmp(content->metadata[i].key, key) == 0)
+            return content->metadata[i].value;
+    }
+    return NULL;
+}
+
+tvmb_status tvmb_executable_disassemble(const tvmb_executable *executable, char **listing)
+{
+    text out = {0};
+    image_disassemble(&out, executable_image(executable));
+    return text_finish(&out, listing);
+}

@@ -1,0 +1,120 @@
+/* The state of a VM, and the steps of an invoke. */
+#ifndef TVMB_VM_MACHINE_H
+#define TVMB_VM_MACHINE_H
+
+#include "kernels/base/context.h"
+#include "vm/executable.h"
+#include "vm/list.h"
+#include "vm/tensor.h"
+
+typedef struct call_site call_site;
+
+/* A tensor that the caller has bound to an input or output. */
+typedef struct binding {
+    tvmb_tensor *tensor; /* retained; NULL if there is none */
+    const device *home;
+} binding;
+
+/* An axis of an input, among those that carry a symbol. */
+typedef struct symbol_use {
+    const char *symbol;
+    uint32_t input;
+    int axis;
+    bool repeats; /* the use before it has the same symbol */
+} symbol_use;
+
+/* One of the things that `return` gives: an output, or the new value of a mutated input. */
+typedef struct result_slot {
+    const tvmb_parameter *parameter;
+    const binding *destination; /* where it is copied to, if a tensor is bound there */
+    bool buffer_is_free;        /* for `allocate_output` to use, once in this invoke */
+    int64_t largest;            /* see pool_take_output */
+    tensor_value value;         /* during `return` */
+} result_slot;
+
+/* What a VM keeps for one function. The registers never move. */
+typedef struct frame {
+    const image_function *function;
+    scalar *integers;
+    scalar *floats;
+    tensor_value *tensors;
+    /* `list_take` swaps pointers. They are put back after each invoke, so that every list finds the
+     * capacity that it had the time before. */
+    tensor_list **lists;
+    tensor_list *list_bodies;
+    call_site **sites; /* by code offset / SHORTEST_CALL; NULL until first run */
+
+    binding *inputs;
+    binding *buffers;
+    symbol_use *symbol_uses; /* sorted by symbol */
+    size_t symbol_use_count;
+
+    result_slot *results;
+    uint32_t result_count;
+    tvmb_tensor **outputs; /* retained */
+    bool has_outputs;
+} frame;
+
+enum {
+    SHORTEST_CALL = 6 /* words */
+};
+
+struct tvmb_vm {
+    tvmb_executable *executable;
+    const image *content;
+    workspace space;
+    frame *frames;
+    storage **segments; /* the functions share them, since only one runs at a time */
+    uint32_t segment_count;
+    storage *scratch;
+    tvmb_context context;
+    atomic_bool cancelled;
+};
+
+/* ---- frame.c ---- */
+
+/* A frame that failed to open is closed all the same. */
+TVMB_MUST_USE tvmb_status frame_open(tvmb_vm *vm, const image_function *function, frame *opened);
+/* Drops whatever the registers hold. */
+void frame_reset(frame *current, memory_pool *pool);
+void frame_clear_outputs(frame *current);
+void frame_close(frame *current, memory_pool *pool);
+
+/* ---- signature.c ---- */
+
+/* Checks a dtype, rank and fixed sizes. `role` is "input" or "output". */
+TVMB_MUST_USE tvmb_status check_parameter(const char *role, const tvmb_parameter *parameter,
+                                          const tvmb_view *view);
+/* The error lists the names that there are. */
+TVMB_MUST_USE tvmb_status find_parameter(const char *role, const tvmb_parameter *parameters,
+                                         uint32_t count, const char *name, size_t *index);
+/* Appends the name at `position` of a list, as in `"a", "b"`. */
+void append_listed_name(text *out, size_t position, const char *name);
+
+TVMB_MUST_USE tvmb_status find_symbol_uses(frame *current);
+/* Checks that every input is bound and that they agree, and puts them in their registers. */
+TVMB_MUST_USE tvmb_status load_inputs(frame *current, const workspace *space);
+
+/* ---- results.c ---- */
+
+/* Decides which of the caller's buffers the code may write directly. */
+TVMB_MUST_USE tvmb_status offer_buffers(frame *current, const workspace *space);
+TVMB_MUST_USE tvmb_status allocate_result(result_slot *slot, tensor_value *value, type_operands type,
+                                          memory_pool *pool);
+/* `return`, of the tensors in `registers`. */
+TVMB_MUST_USE tvmb_status deliver_results(frame *current, const uint32_t *registers,
+                                          const workspace *space);
+
+/* ---- call.c ---- */
+
+/* Runs the `call` at `*instruction`, and steps past it. */
+TVMB_MUST_USE tvmb_status run_call(tvmb_vm *vm, frame *current, const uint32_t **instruction);
+void call_site_free(call_site *site);
+/* Makes the kernels' scratch at least `size` bytes, and `wanted` if the limit allows. */
+TVMB_MUST_USE tvmb_status reserve_scratch(tvmb_vm *vm, int64_t size, int64_t wanted);
+
+/* ---- interpreter.c ---- */
+
+TVMB_MUST_USE tvmb_status interpret(tvmb_vm *vm, frame *current);
+
+#endif

@@ -1,0 +1,302 @@
+/* Idle blocks wait in a list for each size class. Other threads push what they give back on a
+ * lock-free stack, which the VM takes whole, so there is no ABA hazard. */
+#include "vm/pool.h"
+
+#include "kernels/base/integer.h"
+#include "kernels/base/status.h"
+#include "kernels/base/view.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    STEP_BITS = 3, /* eight classes to each doubling, so rounding up wastes at most an eighth */
+    STEPS = 1 << STEP_BITS,
+    HANDLE_CLASS = 0,
+    CLASS_COUNT = 448,
+    CLASS_WORDS = CLASS_COUNT / 64,
+    /* Sizes that keep rising leave blocks behind that nothing will fit again. They are freed when
+     * the pool holds this many times the most that was ever in use, and more than a trifle. */
+    HOARD_FACTOR = 3,
+    HOARD_TRIFLE = 1 << 20,
+};
+
+/* Far beyond any memory, and low enough that sums of sizes cannot overflow. */
+#define LARGEST_BLOCK (INT64_C(1) << 56)
+
+struct memory_pool {
+    const device *home;
+    int64_t limit;
+    int64_t held; /* bytes, whether idle or in use */
+    int64_t idle;
+    int64_t peak; /* the most in use when a block was made */
+    uint64_t occupied[CLASS_WORDS];
+    pool_item *lists[CLASS_COUNT];
+
+    _Atomic(pool_item *) returned;
+    atomic_size_t references; /* the VM's, and one for each item that exists */
+};
+
+/* In `returned`, once the VM has gone. */
+static pool_item closed;
+
+/* Classes count units of TENSOR_ALIGNMENT as a float does: an exponent above STEP_BITS of mantissa,
+ * rounded up. */
+static int class_of(int64_t size)
+{
+    uint64_t units = size ? ((uint64_t)size - 1) / TENSOR_ALIGNMENT : 0;
+    if (units < STEPS)
+        return (int)units + 1;
+    int shift = 63 - __builtin_clzll(units) - STEP_BITS;
+    return shift * STEPS + (int)(units >> shift) + 1;
+}
+
+static int64_t class_capacity(int size_class)
+{
+    int64_t units = size_class;
+    if (size_class >= STEPS)
+        units = (int64_t)(STEPS + size_class % STEPS) << (size_class / STEPS - 1);
+    return units * TENSOR_ALIGNMENT;
+}
+
+static void release_pool(memory_pool *pool)
+{
+    if (atomic_fetch_sub_explicit(&pool->references, 1, memory_order_acq_rel) == 1)
+        free(pool);
+}
+
+/* Frees all but its share of the pool's references. */
+static void destroy(pool_item *item)
+{
+    const device *home = item->pool->home;
+    if (item->size_class != HANDLE_CLASS)
+        home->free(home, ((storage *)item)->data);
+    free(item);
+}
+
+/* ---- The idle lists ---- */
+
+static void push_idle(memory_pool *pool, pool_item *item)
+{
+    unsigned size_class = (unsigned)item->size_class;
+    item->next = pool->lists[size_class];
+    pool->lists[size_class] = item;
+    pool->occupied[size_class / 64] |= UINT64_C(1) << size_class % 64;
+    pool->idle += class_capacity(item->size_class);
+}
+
+static pool_item *pop_idle(memory_pool *pool, int size_class)
+{
+    pool_item *item = pool->lists[size_class];
+    pool->lists[size_class] = item->next;
+    if (!item->next)
+        pool->occupied[size_class / 64] &= ~(UINT64_C(1) << size_class % 64);
+    pool->idle -= class_capacity(size_class);
+    return item;
+}
+
+/* Shelves what was given back, and leaves `replacement` as the stack. */
+static void collect(memory_pool *pool, pool_item *replacement)
+{
+    if (!replacement && !atomic_load_explicit(&pool->returned, memory_order_relaxed))
+        return;
+    pool_item *item = atomic_exchange_explicit(&pool->returned, replacement, memory_order_acquire);
+    while (item) {
+        pool_item *next = item->next;
+        push_idle(pool, item);
+        item = next;
+    }
+}
+
+/* The smallest idle block of a class from `lowest` to `highest`, or NULL. */
+static storage *find_idle(memory_pool *pool, int lowest, int highest)
+{
+    collect(pool, NULL);
+    uint64_t wanted = UINT64_MAX << lowest % 64;
+    for (int word = lowest / 64; word <= highest / 64; word++, wanted = UINT64_MAX) {
+        uint64_t candidates = pool->occupied[word] & wanted;
+        if (candidates) {
+            int size_class = word * 64 + __builtin_ctzll(candidates);
+            return size_class <= highest ? (storage *)pop_idle(pool, size_class) : NULL;
+        }
+    }
+    return NULL;
+}
+
+static void free_owned(memory_pool *pool, pool_item *item)
+{
+    pool->held -= class_capacity(item->size_class);
+    destroy(item);
+    atomic_fetch_sub_explicit(&pool->references, 1, memory_order_relaxed); /* never the last */
+}
+
+static void free_idle(memory_pool *pool, int lowest)
+{
+    for (int size_class = lowest; size_class < CLASS_COUNT; size_class++) {
+        while (pool->lists[size_class])
+            free_owned(pool, pop_idle(pool, size_class));
+    }
+}
+
+/* ---- New blocks ---- */
+
+static bool within_limit(const memory_pool *pool, int64_t more)
+{
+    return more <= pool->limit - (pool->held - pool->idle);
+}
+
+tvmb_status pool_charge(memory_pool *pool, int64_t size)
+{
+    collect(pool, NULL);
+    int64_t in_use = pool->held - pool->idle;
+    if (!within_limit(pool, size)) {
+        return status_error(TVMB_OUT_OF_MEMORY,
+                            "the memory limit is %" PRId64 " bytes, but %" PRId64
+                            " are in use and %" PRId64 " more are needed",
+                            pool->limit, in_use, size);
+    }
+    pool->peak = int_max(pool->peak, in_use + size);
+    pool->held += size;
+    if (pool->held > int_min(pool->limit, HOARD_FACTOR * pool->peak + HOARD_TRIFLE))
+        free_idle(pool, HANDLE_CLASS + 1);
+    return NULL;
+}
+
+void pool_refund(memory_pool *pool, int64_t size)
+{
+    pool->held -= size;
+}
+
+static tvmb_status hand_out(storage *found, int64_t size, storage **block)
+{
+    atomic_store_explicit(&found->references, 1, memory_order_relaxed);
+    atomic_store_explicit(&found->filled, size, memory_order_relaxed);
+    *block = found;
+    return NULL;
+}
+
+static tvmb_status no_room(const memory_pool *pool, int64_t size)
+{
+    return status_error(TVMB_OUT_OF_MEMORY, "out of memory: no room for %" PRId64 " bytes on %s",
+                        size, pool->home->name);
+}
+
+static tvmb_status make_block(memory_pool *pool, int64_t size, int64_t wanted, storage **block)
+{
+    if (size > LARGEST_BLOCK)
+        return no_room(pool, size);
+    int size_class = class_of(int_min(wanted, LARGEST_BLOCK));
+    if (!within_limit(pool, class_capacity(size_class)))
+        size_class = class_of(size);
+    int64_t capacity = class_capacity(size_class);
+    TRY(pool_charge(pool, capacity));
+
+    storage *made = malloc(sizeof *made);
+    uint8_t *data = made ? pool->home->allocate(pool->home, (size_t)capacity) : NULL;
+    if (!data) {
+        free(made);
+        pool_refund(pool, capacity);
+        return no_room(pool, size);
+    }
+    *made = (storage){{NULL, pool, size_class}, .data = data, .capacity = capacity};
+    atomic_fetch_add_explicit(&pool->references, 1, memory_order_relaxed);
+    return hand_out(made, size, block);
+}
+
+/* ---- The interface ---- */
+
+tvmb_status pool_create(const device *home, size_t limit, memory_pool **pool)
+{
+    *pool = calloc(1, sizeof **pool);
+    if (!*pool)
+        return status_out_of_memory();
+    (*pool)->home = home;
+    (*pool)->limit = limit && limit < INT64_MAX ? (int64_t)limit : INT64_MAX;
+    atomic_init(&(*pool)->references, 1);
+    return NULL;
+}
+
+void pool_close(memory_pool *pool)
+{
+    if (!pool)
+        return;
+    collect(pool, &closed);
+    free_idle(pool, HANDLE_CLASS);
+    release_pool(pool);
+}
+
+tvmb_status pool_take(memory_pool *pool, int64_t size, int64_t wanted, storage **block)
+{
+    storage *found = NULL;
+    if (wanted <= LARGEST_BLOCK)
+        found = find_idle(pool, class_of(wanted), CLASS_COUNT - 1);
+    return found ? hand_out(found, size, block) : make_block(pool, size, wanted, block);
+}
+
+tvmb_status pool_take_output(memory_pool *pool, int64_t size, int64_t *largest, storage **block)
+{
+    if (size > LARGEST_BLOCK)
+        return no_room(pool, size);
+    int usual = class_of(int_max(size, *largest));
+    storage *found = find_idle(pool, usual, usual + STEPS);
+    if (!found)
+        found = find_idle(pool, class_of(size), usual);
+    TRY(found ? hand_out(found, size, block) : make_block(pool, size, size, block));
+    *largest = int_max(size, *largest);
+    return NULL;
+}
+
+void pool_discard(memory_pool *pool, storage *block)
+{
+    if (block && storage_is_unique(block))
+        free_owned(pool, &block->item);
+    else if (block)
+        storage_release(block, pool);
+}
+
+tvmb_status pool_renew(memory_pool *pool, int64_t size, int64_t wanted, storage **block)
+{
+    pool_discard(pool, *block);
+    *block = NULL;
+    return make_block(pool, size, wanted, block);
+}
+
+pool_item *pool_take_handle(memory_pool *pool, size_t size)
+{
+    collect(pool, NULL);
+    if (pool->lists[HANDLE_CLASS])
+        return pop_idle(pool, HANDLE_CLASS);
+
+    pool_item *made = malloc(size);
+    if (made) {
+        *made = (pool_item){NULL, pool, HANDLE_CLASS};
+        atomic_fetch_add_explicit(&pool->references, 1, memory_order_relaxed);
+    }
+    return made;
+}
+
+void pool_give_back(pool_item *item)
+{
+    memory_pool *pool = item->pool;
+    pool_item *top = atomic_load_explicit(&pool->returned, memory_order_relaxed);
+    while (top != &closed) {
+        item->next = top;
+        if (atomic_compare_exchange_weak_explicit(&pool->returned, &top, item,
+                                                  memory_order_release, memory_order_relaxed))
+            return;
+    }
+    destroy(item);
+    release_pool(pool);
+}
+
+void storage_release(storage *block, memory_pool *own)
+{
+    /* A sole owner has nobody to race with, and saves a locked instruction. */
+    if (!storage_is_unique(block) &&
+        atomic_fetch_sub_explicit(&block->references, 1, memory_order_acq_rel) != 1)
+        return;
+    if (own && block->item.pool == own)
+        push_idle(own, &block->item);
+    else
+        pool_give_back(&block->item);
+}

@@ -1,0 +1,68 @@
+/* A VM's memory: reference-counted blocks on its device, which are recycled rather than freed.
+ * Only the VM's thread takes from the pool. Any thread may give back, even after the VM has gone. */
+#ifndef TVMB_VM_POOL_H
+#define TVMB_VM_POOL_H
+
+#include "kernels/base/device.h"
+
+#include <stdatomic.h>
+
+typedef struct memory_pool memory_pool;
+
+/* The start of anything that a pool recycles. */
+typedef struct pool_item {
+    struct pool_item *next;
+    memory_pool *pool;
+    int size_class;
+} pool_item;
+
+typedef struct storage {
+    pool_item item;
+    atomic_size_t references;
+    uint8_t *data;
+    int64_t capacity;
+    _Atomic int64_t filled; /* no tensor owns the bytes from here on, so `grow` may claim them */
+} storage;
+
+/* A `limit` of 0 is none. */
+TVMB_MUST_USE tvmb_status pool_create(const device *home, size_t limit, memory_pool **pool);
+/* Frees what is idle. What is still in use is freed as it comes back. */
+void pool_close(memory_pool *pool);
+
+/* Each of these gives a block with one reference, filled to `size`. */
+
+/* The smallest idle block of at least `wanted` bytes, or a new one. It settles for `size` where
+ * `wanted` would pass the limit. */
+TVMB_MUST_USE tvmb_status pool_take(memory_pool *pool, int64_t size, int64_t wanted, storage **block);
+/* A block for an output, which the caller may keep for ever. `*largest` is the most that this
+ * output has needed: it takes the same block at smaller shapes, and never one far larger. */
+TVMB_MUST_USE tvmb_status pool_take_output(memory_pool *pool, int64_t size, int64_t *largest,
+                                           storage **block);
+/* Replaces `*block`, which may be NULL, with a new one that the VM means to keep. */
+TVMB_MUST_USE tvmb_status pool_renew(memory_pool *pool, int64_t size, int64_t wanted, storage **block);
+/* Drops a reference to a block from pool_renew, and frees it outright if that was the last. */
+void pool_discard(memory_pool *pool, storage *block);
+
+/* Host memory for a tensor's handle, or NULL. `size` is always the same. */
+pool_item *pool_take_handle(memory_pool *pool, size_t size);
+/* From any thread. */
+void pool_give_back(pool_item *item);
+
+/* Counts host memory that a program can make grow against the limit. */
+TVMB_MUST_USE tvmb_status pool_charge(memory_pool *pool, int64_t size);
+void pool_refund(memory_pool *pool, int64_t size);
+
+static inline void storage_retain(storage *block)
+{
+    atomic_fetch_add_explicit(&block->references, 1, memory_order_relaxed);
+}
+
+static inline bool storage_is_unique(storage *block)
+{
+    return atomic_load_explicit(&block->references, memory_order_acquire) == 1;
+}
+
+/* `own` is the calling VM's pool, whose blocks take a shorter way back; otherwise NULL. */
+void storage_release(storage *block, memory_pool *own);
+
+#endif

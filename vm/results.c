@@ -1,0 +1,153 @@
+/* Gets a function's results to the caller, and keeps the rules about what outputs may share
+ * whatever the code has done. All that can be refused is settled before a caller's tensor is
+ * written. */
+#include "vm/machine.h"
+
+#include <string.h>
+
+/* ---- The caller's buffers ---- */
+
+static bool overlaps_an_input(const frame *current, const tvmb_tensor *buffer)
+{
+    for (uint32_t i = 0; i < current->function->input_count; i++) {
+        if (tensors_overlap(buffer, current->inputs[i].tensor))
+            return true;
+    }
+    return false;
+}
+
+static tvmb_status check_apart(const frame *current, const result_slot *slot)
+{
+    for (const result_slot *earlier = current->results; earlier < slot; earlier++) {
+        const tvmb_tensor *other = earlier->destination->tensor;
+        if (other && tensors_overlap(slot->destination->tensor, other)) {
+            return status_error(TVMB_INVALID_ARGUMENT,
+                                "\"%s\" and \"%s\" would both be written to the same memory",
+                                earlier->parameter->name, slot->parameter->name);
+        }
+    }
+    return NULL;
+}
+
+tvmb_status offer_buffers(frame *current, const workspace *space)
+{
+    for (uint32_t i = 0; i < current->function->output_count; i++) {
+        result_slot *slot = &current->results[i];
+        const tvmb_tensor *buffer = slot->destination->tensor;
+        if (buffer)
+            TRY(check_apart(current, slot));
+        slot->buffer_is_free = buffer && buffer->view.data && slot->destination->home == space->home &&
+                               !overlaps_an_input(current, buffer);
+    }
+    return NULL;
+}
+
+tvmb_status allocate_result(result_slot *slot, tensor_value *value, type_operands type,
+                            memory_pool *pool)
+{
+    int64_t size;
+    TRY(value_declare(value, type, pool, &size));
+
+    const tvmb_tensor *buffer = slot->destination->tensor;
+    if (slot->buffer_is_free && buffer->view.dtype == value->view.dtype &&
+        buffer->touched.high == size) {
+        slot->buffer_is_free = false;
+        value_borrow(value, ORIGIN_BUFFER, buffer->view.data, size);
+        return NULL;
+    }
+    storage *block;
+    TRY(pool_take_output(pool, size, &slot->largest, &block));
+    value_adopt(value, block);
+    return NULL;
+}
+
+/* ---- Returning ---- */
+
+static tvmb_status check_result(const result_slot *slot)
+{
+    const tvmb_view *result = &slot->value.view;
+    const tvmb_tensor *destination = slot->destination->tensor;
+    TRY(check_parameter("result", slot->parameter, result));
+    if (!destination ||
+        memcmp(destination->view.shape, result->shape, slot->parameter->rank * sizeof(int64_t)) == 0)
+        return NULL;
+
+    text message = {0};
+    text_append(&message, "the result for ");
+    text_append_quoted(&message, slot->parameter->name);
+    text_append(&message, " has shape ");
+    text_append_integers(&message, result->shape, result->rank);
+    text_append(&message, ", but the tensor that it goes to has ");
+    text_append_integers(&message, destination->view.shape, destination->view.rank);
+    return text_to_error(&message, TVMB_INVALID_ARGUMENT);
+}
+
+static bool is_in_place(const result_slot *slot, const workspace *space)
+{
+    const binding *destination = slot->destination;
+    return destination->home == space->home && destination->tensor->dense &&
+           destination->tensor->view.data == slot->value.view.data &&
+           view_is_dense(&slot->value.view);
+}
+
+/* Whether a result must first be copied to pooled storage of its own. */
+static bool needs_copy(const frame *current, const result_slot *slot, const workspace *space)
+{
+    const tensor_value *value = &slot->value;
+    if (!view_is_dense(&value->view))
+        return true;
+    if (slot->destination->tensor) {
+        /* Writing one destination may change what lies in the caller's memory. */
+        bool ours = value->origin == ORIGIN_POOL || value->origin == ORIGIN_ARENA ||
+                    value->origin == ORIGIN_CONSTANT;
+        return !ours && !(value->origin == ORIGIN_BUFFER && is_in_place(slot, space));
+    }
+    if (value->origin != ORIGIN_POOL && value->origin != ORIGIN_GROWN)
+        return true;
+    for (const result_slot *earlier = current->results; earlier < slot; earlier++) {
+        if (earlier->value.block == value->block && !earlier->destination->tensor)
+            return true;
+    }
+    return false;
+}
+
+static tvmb_status prepare_result(frame *current, uint32_t index, const workspace *space)
+{
+    result_slot *slot = &current->results[index];
+    tensor_value *value = &slot->value;
+    TRY(check_result(slot));
+    if (needs_copy(current, slot, space)) {
+        storage *block;
+        TRY(pool_take_output(space->pool, view_byte_size(&value->view), &slot->largest, &block));
+        TRY(value_copy_into(value, block, space, space->home, &value->view));
+    }
+    value->view.rank = slot->parameter->rank;
+
+    if (index >= current->function->output_count)
+        return NULL;
+    tvmb_tensor **output = &current->outputs[index];
+    *output = tvmb_tensor_retain(slot->destination->tensor);
+    return *output ? NULL : tensor_of_block(space->pool, space->home, value->block, &value->view, output);
+}
+
+static tvmb_status write_result(const result_slot *slot, const workspace *space)
+{
+    const binding *destination = slot->destination;
+    if (!destination->tensor || is_in_place(slot, space))
+        return NULL;
+    tvmb_view target = destination->tensor->view;
+    target.rank = slot->parameter->rank;
+    return transfer(destination->home, &target, space->home, &slot->value.view);
+}
+
+tvmb_status deliver_results(frame *current, const uint32_t *registers, const workspace *space)
+{
+    for (uint32_t i = 0; i < current->result_count; i++) {
+        value_share(&current->results[i].value, &current->tensors[registers[i]], space->pool);
+        TRY(prepare_result(current, i, space));
+    }
+    for (uint32_t i = 0; i < current->result_count; i++)
+        TRY(write_result(&current->results[i], space));
+    current->has_outputs = true;
+    return NULL;
+}

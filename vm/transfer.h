@@ -1,0 +1,23 @@
+/* Copies between tensors of any strides, wherever each of them lives. */
+#ifndef TVMB_VM_TRANSFER_H
+#define TVMB_VM_TRANSFER_H
+
+#include "kernels/base/device.h"
+#include "kernels/base/view.h"
+
+/* The bytes that a strided view touches, counted from its first element. */
+typedef struct extent {
+    int64_t low; /* at most 0 */
+    int64_t high;
+} extent;
+
+/* False if a size is negative or the arithmetic overflows. An empty view touches nothing. */
+bool view_extent(const tvmb_view *view, extent *touched);
+/* The bytes of a valid view's elements, were they row-major. */
+int64_t view_byte_size(const tvmb_view *view);
+
+/* The views have one dtype and shape, and do not overlap. Only the source may be packed. */
+TVMB_MUST_USE tvmb_status transfer(const device *to_device, const tvmb_view *to,
+                                   const device *from_device, const tvmb_view *from);
+
+#endif

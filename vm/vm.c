@@ -1,0 +1,293 @@
+/* The public face of the VM: making one, binding tensors, invoking, and lending the outputs. */
+#include "kernels/base/integer.h"
+#include "kernels/registry/registry.h"
+#include "vm/machine.h"
+
+#include <stdlib.h>
+
+/* A smaller shape may choose a kernel that needs more scratch, which must not cost an allocation
+ * once the VM is warm. Kernels size their tiles by the L2 cache, and untouched pages are free. */
+enum {
+    FIRST_SCRATCH_PER_THREAD = 2 << 20,
+    FIRST_SCRATCH_SHARE_OF_LIMIT = 16,
+};
+
+/* ---- Lifetime ---- */
+
+static tvmb_status open_frames(tvmb_vm *vm)
+{
+    const image *content = vm->content;
+    uint32_t segment_count = 0;
+    for (uint32_t i = 0; i < content->function_count; i++)
+        segment_count = (uint32_t)int_max(segment_count, content->functions[i].segment_count);
+
+    vm->segments = calloc((size_t)segment_count + 1, sizeof(storage *));
+    vm->frames = calloc((size_t)content->function_count + 1, sizeof(frame));
+    if (!vm->segments || !vm->frames)
+        return status_out_of_memory();
+    vm->segment_count = segment_count;
+    for (uint32_t i = 0; i < content->function_count; i++)
+        TRY(frame_open(vm, &content->functions[i], &vm->frames[i]));
+    return NULL;
+}
+
+static tvmb_status start(tvmb_vm *vm, const tvmb_vm_options *options)
+{
+    TRY(registry_find_device(executable_registry(vm->executable), options->device, &vm->space.home));
+    TRY(pool_create(vm->space.home, options->memory_limit, &vm->space.pool));
+    vm->context = (tvmb_context){
+        .threads = thread_pool_reserve(options->threads),
+        .cancelled = &vm->cancelled,
+    };
+
+    size_t scratch = (size_t)vm->context.threads * FIRST_SCRATCH_PER_THREAD;
+    if (options->memory_limit && options->memory_limit / FIRST_SCRATCH_SHARE_OF_LIMIT < scratch)
+        scratch = options->memory_limit / FIRST_SCRATCH_SHARE_OF_LIMIT;
+    if (scratch >= TENSOR_ALIGNMENT)
+        TRY(reserve_scratch(vm, (int64_t)scratch, (int64_t)scratch));
+    return open_frames(vm);
+}
+
+tvmb_status tvmb_vm_create(tvmb_executable *executable, const tvmb_vm_options *options, tvmb_vm **vm)
+{
+    *vm = NULL;
+    tvmb_vm_options given;
+    TRY(options_read(&given, sizeof given, options));
+    if (!executable)
+        return status_error(TVMB_INVALID_ARGUMENT, "the executable is NULL");
+    if (given.threads < 0)
+        return status_error(TVMB_INVALID_ARGUMENT, "the number of threads is %d", given.threads);
+
+    tvmb_vm *made = calloc(1, sizeof *made);
+    if (!made)
+        return status_out_of_memory();
+    made->executable = executable_retain(executable);
+    made->content = executable_image(executable);
+    tvmb_status status = start(made, &given);
+    if (status)
+        tvmb_vm_free(made);
+    else
+        *vm = made;
+    return status;
+}
+
+/* Gives up the memory that is kept from one invoke to the next. */
+static void drop_reserves(tvmb_vm *vm)
+{
+    memory_pool *pool = vm->space.pool;
+    for (uint32_t i = 0; i < vm->segment_count; i++) {
+        pool_discard(pool, vm->segments[i]);
+        vm->segments[i] = NULL;
+    }
+    pool_discard(pool, vm->scratch);
+    vm->scratch = NULL;
+    vm->context.scratch = NULL;
+    for (const frame *current = vm->frames; current && current->function; current++) {
+        for (uint32_t i = 0; i < current->function->register_counts[REGISTER_LIST]; i++)
+            list_free(&current->list_bodies[i], pool);
+    }
+}
+
+void tvmb_vm_free(tvmb_vm *vm)
+{
+    if (!vm)
+        return;
+    drop_reserves(vm);
+    for (frame *current = vm->frames; current && current->function; current++)
+        frame_close(current);
+    pool_close(vm->space.pool);
+    tvmb_executable_release(vm->executable);
+    free(vm->frames);
+    free(vm->segments);
+    free(vm);
+}
+
+/* ---- Binding ---- */
+
+static tvmb_status unknown_function(const image *content, const char *name)
+{
+    text message = {0};
+    text_append(&message, "unknown function ");
+    text_append_quoted(&message, name ? name : "");
+    text_append(&message, "%s", content->function_count ? "; the functions are " : "");
+    for (uint32_t i = 0; i < content->function_count; i++)
+        append_listed_name(&message, i, content->functions[i].name);
+    return text_to_error(&message, TVMB_NOT_FOUND);
+}
+
+static tvmb_status find_frame(const tvmb_vm *vm, const char *name, frame **found)
+{
+    const image_function *function = executable_find_function(vm->executable, name);
+    if (!function)
+        return unknown_function(vm->content, name);
+    *found = &vm->frames[function - vm->content->functions];
+    return NULL;
+}
+
+static tvmb_status check_index(const char *role, size_t index, uint32_t count)
+{
+    if (index < count)
+        return NULL;
+    return status_error(TVMB_NOT_FOUND, "there is no %s %zu: the function has %u, numbered from 0",
+                        role, index, count);
+}
+
+static tvmb_status rebind(const tvmb_vm *vm, binding *bound, tvmb_tensor *tensor)
+{
+    if (tensor == bound->tensor)
+        return NULL;
+    const device *home = tensor ? tensor->home : NULL;
+    if (tensor && !home)
+        TRY(registry_find_device(executable_registry(vm->executable), tensor->device_name, &home));
+
+    tvmb_tensor *previous = bound->tensor;
+    *bound = (binding){tvmb_tensor_retain(tensor), home};
+    tvmb_tensor_release(previous);
+    return NULL;
+}
+
+static bool repeats_elements(const tvmb_view *view)
+{
+    for (int axis = 0; axis < view->rank; axis++) {
+        if (view->shape[axis] > 1 && view->strides[axis] == 0)
+            return view_element_count(view) > 0;
+    }
+    return false;
+}
+
+static tvmb_status bind_input(const tvmb_vm *vm, frame *current, size_t index, tvmb_tensor *tensor)
+{
+    TRY(check_index("input", index, current->function->input_count));
+    const tvmb_parameter *parameter = &current->function->inputs[index];
+    if (tensor)
+        TRY(check_parameter("input", parameter, &tensor->view));
+    if (tensor && parameter->mutated && (tensor->read_only || repeats_elements(&tensor->view))) {
+        return status_error(TVMB_INVALID_ARGUMENT,
+                            "input \"%s\": the function writes to it, but the tensor is %s",
+                            parameter->name, tensor->read_only ? "read-only" : "broadcast");
+    }
+    return rebind(vm, &current->inputs[index], tensor);
+}
+
+static tvmb_status bind_output(const tvmb_vm *vm, frame *current, size_t index, tvmb_tensor *tensor)
+{
+    TRY(check_index("output", index, current->function->output_count));
+    const tvmb_parameter *parameter = &current->function->outputs[index];
+    if (tensor)
+        TRY(check_parameter("output", parameter, &tensor->view));
+    if (tensor && (tensor->read_only || !tensor->dense)) {
+        return status_error(TVMB_INVALID_ARGUMENT, "output \"%s\": the buffer is %s", parameter->name,
+                            tensor->read_only ? "read-only" : "not row-major");
+    }
+    return rebind(vm, &current->buffers[index], tensor);
+}
+
+static tvmb_status find_output(const frame *current, const char *name, size_t *index)
+{
+    const image_function *function = current->function;
+    return find_parameter("output", function->outputs, function->output_count, name, index);
+}
+
+tvmb_status tvmb_vm_set_input(tvmb_vm *vm, const char *function, const char *name,
+                              tvmb_tensor *tensor)
+{
+    frame *current;
+    size_t index;
+    TRY(find_frame(vm, function, &current));
+    const image_function *found = current->function;
+    TRY(find_parameter("input", found->inputs, found->input_count, name, &index));
+    return bind_input(vm, current, index, tensor);
+}
+
+tvmb_status tvmb_vm_set_input_at(tvmb_vm *vm, const char *function, size_t index,
+                                 tvmb_tensor *tensor)
+{
+    frame *current;
+    TRY(find_frame(vm, function, &current));
+    return bind_input(vm, current, index, tensor);
+}
+
+tvmb_status tvmb_vm_set_output(tvmb_vm *vm, const char *function, const char *name,
+                               tvmb_tensor *tensor)
+{
+    frame *current;
+    size_t index;
+    TRY(find_frame(vm, function, &current));
+    TRY(find_output(current, name, &index));
+    return bind_output(vm, current, index, tensor);
+}
+
+tvmb_status tvmb_vm_set_output_at(tvmb_vm *vm, const char *function, size_t index,
+                                  tvmb_tensor *tensor)
+{
+    frame *current;
+    TRY(find_frame(vm, function, &current));
+    return bind_output(vm, current, index, tensor);
+}
+
+/* ---- Running ---- */
+
+static tvmb_status run(tvmb_vm *vm, frame *current)
+{
+    TRY(load_inputs(current, &vm->space));
+    TRY(offer_buffers(current, &vm->space));
+    return interpret(vm, current);
+}
+
+tvmb_status tvmb_vm_invoke(tvmb_vm *vm, const char *function)
+{
+    atomic_store_explicit(&vm->cancelled, false, memory_order_relaxed);
+    frame *current;
+    TRY(find_frame(vm, function, &current));
+    frame_clear_outputs(current);
+
+    tvmb_status status = run(vm, current);
+    frame_reset(current, vm->space.pool);
+    if (!status)
+        return NULL;
+    frame_clear_outputs(current);
+    /* What a call too large for the limit had reserved must not starve the next. */
+    if (tvmb_status_code(status) == TVMB_OUT_OF_MEMORY)
+        drop_reserves(vm);
+    return status;
+}
+
+void tvmb_vm_cancel(tvmb_vm *vm)
+{
+    atomic_store_explicit(&vm->cancelled, true, memory_order_relaxed);
+}
+
+static tvmb_status require_outputs(const frame *current)
+{
+    if (current->has_outputs)
+        return NULL;
+    return status_error(TVMB_INVALID_STATE,
+                        "function \"%s\" has no outputs: it has not been invoked, or it failed",
+                        current->function->name);
+}
+
+tvmb_status tvmb_vm_get_outputs(tvmb_vm *vm, const char *function, tvmb_tensor *const **outputs,
+                                size_t *count)
+{
+    *outputs = NULL;
+    *count = 0;
+    frame *current;
+    TRY(find_frame(vm, function, &current));
+    TRY(require_outputs(current));
+    *outputs = current->outputs;
+    *count = current->function->output_count;
+    return NULL;
+}
+
+tvmb_status tvmb_vm_get_output(tvmb_vm *vm, const char *function, const char *name,
+                               tvmb_tensor **output)
+{
+    *output = NULL;
+    frame *current;
+    size_t index;
+    TRY(find_frame(vm, function, &current));
+    TRY(find_output(current, name, &index));
+    TRY(require_outputs(current));
+    *output = current->outputs[index];
+    return NULL;
+}
