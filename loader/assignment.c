@@ -1,8 +1,8 @@
 /* Definite assignment: no path may read a register before writing it, or after giving it up.
  *
  * One pass settles every read that follows a write in its own block. The registers with other reads
- * are then followed through the control flow, a batch at a time with a bit each, so memory is linear in
- * the code however many blocks and registers there are. */
+ * are then followed through the control flow, a batch at a time with a bit each, so memory is
+ * linear in the code however many blocks and registers there are. */
 #include "loader/verifier.h"
 
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 enum {
     BATCH = 63,  /* registers followed at once, in bits 1 to 63 */
     REACHED = 1, /* bit 0 spreads everywhere, so that each reachable block is visited */
-    NONE = 0, /* block 0 comes before the code and assigns the inputs, so nothing leads to it */
+    NONE = 0,    /* block 0 comes before the code and assigns the inputs, so nothing leads to it */
 };
 
 typedef enum action {

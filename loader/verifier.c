@@ -219,7 +219,8 @@ static tvmb_status check_kernel(const image_kernel *kernel, uint32_t index)
     tvmb_status fault = attributes_verify(op->schema, kernel->attributes);
     if (!fault || tvmb_status_code(fault) == TVMB_OUT_OF_MEMORY)
         return fault;
-    tvmb_status status = malformed("kernel %u (%s): %s", index, op->name, tvmb_status_message(fault));
+    tvmb_status status =
+        malformed("kernel %u (%s): %s", index, op->name, tvmb_status_message(fault));
     tvmb_status_free(fault);
     return status;
 }

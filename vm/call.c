@@ -48,7 +48,8 @@ static call_site *create_site(const tvmb_vm *vm, const frame *current, const uin
     size_t view_count = operands.input_count + operands.output_count;
 
     size_t head = whole_lines(sizeof(call_site) + view_count * sizeof(tvmb_view *));
-    size_t key = whole_lines((operands.dim_count + view_count * KEY_WORDS_PER_OPERAND) * sizeof(int64_t));
+    size_t key =
+        whole_lines((operands.dim_count + view_count * KEY_WORDS_PER_OPERAND) * sizeof(int64_t));
     size_t attributes = operands.dim_count ? whole_lines(op_table[kernel->op].attributes_size) : 0;
     size_t plan = whole_lines(registry_plan_size(executable_registry(vm->executable), kernel->op));
     size_t entry_size = key + attributes + plan;

@@ -139,7 +139,8 @@ void tvmb_executable_release(tvmb_executable *executable)
 /* ---- Weights on devices ---- */
 
 /* The caller holds the lock. */
-static tvmb_status weights_on_device(tvmb_executable *executable, const device *home, uint8_t **data)
+static tvmb_status weights_on_device(tvmb_executable *executable, const device *home,
+                                     uint8_t **data)
 {
     for (const uploaded_weights *upload = executable->uploads; upload; upload = upload->next) {
         if (upload->home == home) {

@@ -60,7 +60,8 @@ static tvmb_status load_constants(tvmb_vm *vm, frame *made)
         made->floats[i].f = function->floats[i];
     for (uint32_t i = 0; i < function->constant_counts[REGISTER_TENSOR]; i++) {
         tensor_value *value = &made->tensors[i];
-        TRY(executable_constant(vm->executable, function->tensors[i], vm->space.home, &value->view));
+        TRY(executable_constant(vm->executable, function->tensors[i], vm->space.home,
+                                &value->view));
         value_borrow(value, ORIGIN_CONSTANT, value->view.data, view_byte_size(&value->view));
     }
     return NULL;
@@ -114,18 +115,14 @@ void frame_clear_outputs(frame *current)
     }
 }
 
-void frame_close(frame *current, memory_pool *pool)
+void frame_close(frame *current)
 {
     const image_function *function = current->function;
-    if (!function)
-        return;
     frame_clear_outputs(current);
     for (uint32_t i = 0; i < function->input_count; i++)
         tvmb_tensor_release(current->inputs[i].tensor);
     for (uint32_t i = 0; i < function->output_count; i++)
         tvmb_tensor_release(current->buffers[i].tensor);
-    for (uint32_t i = 0; i < function->register_counts[REGISTER_LIST]; i++)
-        list_free(&current->list_bodies[i], pool);
     for (size_t i = 0; i < site_count(function); i++)
         call_site_free(current->sites[i]);
     free_arrays(current);

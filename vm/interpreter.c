@@ -21,18 +21,18 @@
         goto *handlers[*pc]; \
     } while (0)
 
-#define JUMP(distance)                                \
-    do {                                              \
-        int32_t distance_ = (int32_t)(distance);      \
-        if (distance_ <= 0 && is_cancelled(vm))       \
-            return cancellation();                    \
-        NEXT(distance_);                              \
+#define JUMP(distance)                           \
+    do {                                         \
+        int32_t distance_ = (int32_t)(distance); \
+        if (distance_ <= 0 && is_cancelled(vm))  \
+            return cancellation();               \
+        NEXT(distance_);                         \
     } while (0)
 
-#define ATTEMPT(call)                                                                 \
-    do {                                                                              \
-        tvmb_status fault_ = (call);                                                  \
-        if (fault_)                                                                   \
+#define ATTEMPT(call)                                                                      \
+    do {                                                                                   \
+        tvmb_status fault_ = (call);                                                       \
+        if (fault_)                                                                        \
             return status_at_instruction(fault_, function, (size_t)(pc - function->code)); \
     } while (0)
 

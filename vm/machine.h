@@ -63,7 +63,7 @@ struct tvmb_vm {
     tvmb_executable *executable;
     const image *content;
     workspace space;
-    frame *frames;
+    frame *frames;      /* ended by one without a function */
     storage **segments; /* the functions share them, since only one runs at a time */
     uint32_t segment_count;
     storage *scratch;
@@ -73,12 +73,13 @@ struct tvmb_vm {
 
 /* ---- frame.c ---- */
 
-/* A frame that failed to open is closed all the same. */
+/* A failure leaves a frame to be closed, or one without a function. */
 TVMB_MUST_USE tvmb_status frame_open(tvmb_vm *vm, const image_function *function, frame *opened);
 /* Drops whatever the registers hold. */
 void frame_reset(frame *current, memory_pool *pool);
 void frame_clear_outputs(frame *current);
-void frame_close(frame *current, memory_pool *pool);
+/* Its lists have been freed. */
+void frame_close(frame *current);
 
 /* ---- signature.c ---- */
 
@@ -99,8 +100,8 @@ TVMB_MUST_USE tvmb_status load_inputs(frame *current, const workspace *space);
 
 /* Decides which of the caller's buffers the code may write directly. */
 TVMB_MUST_USE tvmb_status offer_buffers(frame *current, const workspace *space);
-TVMB_MUST_USE tvmb_status allocate_result(result_slot *slot, tensor_value *value, type_operands type,
-                                          memory_pool *pool);
+TVMB_MUST_USE tvmb_status allocate_result(result_slot *slot, tensor_value *value,
+                                          type_operands type, memory_pool *pool);
 /* `return`, of the tensors in `registers`. */
 TVMB_MUST_USE tvmb_status deliver_results(frame *current, const uint32_t *registers,
                                           const workspace *space);

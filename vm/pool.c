@@ -281,8 +281,8 @@ void pool_give_back(pool_item *item)
     pool_item *top = atomic_load_explicit(&pool->returned, memory_order_relaxed);
     while (top != &closed) {
         item->next = top;
-        if (atomic_compare_exchange_weak_explicit(&pool->returned, &top, item,
-                                                  memory_order_release, memory_order_relaxed))
+        if (atomic_compare_exchange_weak_explicit(&pool->returned, &top, item, memory_order_release,
+                                                  memory_order_relaxed))
             return;
     }
     destroy(item);

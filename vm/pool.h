@@ -1,5 +1,6 @@
 /* A VM's memory: reference-counted blocks on its device, which are recycled rather than freed.
- * Only the VM's thread takes from the pool. Any thread may give back, even after the VM has gone. */
+ * Only the VM's thread takes from the pool. Any thread may give back, even after the VM has gone.
+ */
 #ifndef TVMB_VM_POOL_H
 #define TVMB_VM_POOL_H
 
@@ -33,13 +34,15 @@ void pool_close(memory_pool *pool);
 
 /* The smallest idle block of at least `wanted` bytes, or a new one. It settles for `size` where
  * `wanted` would pass the limit. */
-TVMB_MUST_USE tvmb_status pool_take(memory_pool *pool, int64_t size, int64_t wanted, storage **block);
+TVMB_MUST_USE tvmb_status pool_take(memory_pool *pool, int64_t size, int64_t wanted,
+                                    storage **block);
 /* A block for an output, which the caller may keep for ever. `*largest` is the most that this
  * output has needed: it takes the same block at smaller shapes, and never one far larger. */
 TVMB_MUST_USE tvmb_status pool_take_output(memory_pool *pool, int64_t size, int64_t *largest,
                                            storage **block);
 /* Replaces `*block`, which may be NULL, with a new one that the VM means to keep. */
-TVMB_MUST_USE tvmb_status pool_renew(memory_pool *pool, int64_t size, int64_t wanted, storage **block);
+TVMB_MUST_USE tvmb_status pool_renew(memory_pool *pool, int64_t size, int64_t wanted,
+                                     storage **block);
 /* Drops a reference to a block from pool_renew, and frees it outright if that was the last. */
 void pool_discard(memory_pool *pool, storage *block);
 

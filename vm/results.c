@@ -36,7 +36,8 @@ tvmb_status offer_buffers(frame *current, const workspace *space)
         const tvmb_tensor *buffer = slot->destination->tensor;
         if (buffer)
             TRY(check_apart(current, slot));
-        slot->buffer_is_free = buffer && buffer->view.data && slot->destination->home == space->home &&
+        slot->buffer_is_free = buffer && buffer->view.data &&
+                               slot->destination->home == space->home &&
                                !overlaps_an_input(current, buffer);
     }
     return NULL;
@@ -68,8 +69,8 @@ static tvmb_status check_result(const result_slot *slot)
     const tvmb_view *result = &slot->value.view;
     const tvmb_tensor *destination = slot->destination->tensor;
     TRY(check_parameter("result", slot->parameter, result));
-    if (!destination ||
-        memcmp(destination->view.shape, result->shape, slot->parameter->rank * sizeof(int64_t)) == 0)
+    if (!destination || memcmp(destination->view.shape, result->shape,
+                               slot->parameter->rank * sizeof(int64_t)) == 0)
         return NULL;
 
     text message = {0};
@@ -127,7 +128,8 @@ static tvmb_status prepare_result(frame *current, uint32_t index, const workspac
         return NULL;
     tvmb_tensor **output = &current->outputs[index];
     *output = tvmb_tensor_retain(slot->destination->tensor);
-    return *output ? NULL : tensor_of_block(space->pool, space->home, value->block, &value->view, output);
+    return *output ? NULL
+                   : tensor_of_block(space->pool, space->home, value->block, &value->view, output);
 }
 
 static tvmb_status write_result(const result_slot *slot, const workspace *space)

@@ -43,7 +43,8 @@ static int first_wrong_axis(const tvmb_parameter *parameter, const tvmb_view *vi
 tvmb_status check_parameter(const char *role, const tvmb_parameter *parameter,
                             const tvmb_view *view)
 {
-    bool same_rank = view->rank == parameter->rank || (parameter->rank == 0 && view_element_count(view) == 1);
+    bool same_rank =
+        view->rank == parameter->rank || (parameter->rank == 0 && view_element_count(view) == 1);
     int axis = view->rank == parameter->rank ? first_wrong_axis(parameter, view) : view->rank;
     if (view->dtype == parameter->dtype && same_rank && axis == view->rank)
         return NULL;
@@ -120,7 +121,8 @@ static tvmb_status check_symbols(const frame *current)
             first = use;
         } else if (size_at(current, use) != size_at(current, first)) {
             return status_error(TVMB_INVALID_ARGUMENT,
-                                "input \"%s\": axis %d is %" PRId64 ", but \"%s\" set %s to %" PRId64,
+                                "input \"%s\": axis %d is %" PRId64
+                                ", but \"%s\" set %s to %" PRId64,
                                 inputs[use->input].name, use->axis, size_at(current, use),
                                 inputs[first->input].name, use->symbol, size_at(current, first));
         }

@@ -34,7 +34,8 @@ tvmb_status tvmb_tensor_wrap(const tvmb_buffer *buffer, tvmb_tensor **tensor)
     *tensor = NULL;
     tvmb_buffer given;
     TRY(options_read(&given, sizeof given, buffer));
-    tvmb_tensor made = {.read_only = given.read_only, .release = given.release, .owner = given.owner};
+    tvmb_tensor made = {
+        .read_only = given.read_only, .release = given.release, .owner = given.owner};
     TRY(describe(&given, &made.view, &made.touched));
     if (made.touched.high > 0 && !given.data)
         return status_error(TVMB_INVALID_ARGUMENT, "the data is NULL");

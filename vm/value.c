@@ -8,7 +8,6 @@
 #include "kernels/base/text.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #define misuse(...) status_error(TVMB_INVALID_MODEL, __VA_ARGS__)
 
@@ -22,20 +21,17 @@ static tvmb_status require_dense(const tensor_value *value)
     return view_is_dense(&value->view) ? NULL : misuse("the tensor is not row-major");
 }
 
-static tvmb_status impossible_shape(const tvmb_view *view)
+NEVER_NULL static tvmb_status impossible_shape(const tvmb_view *view)
 {
     bool negative = false;
     for (int axis = 0; axis < view->rank; axis++)
         negative |= view->shape[axis] < 0;
 
-    text shape = {0};
-    char *written;
-    text_append_integers(&shape, view->shape, view->rank);
-    TRY(text_finish(&shape, &written));
-    tvmb_status status = status_error(TVMB_INVALID_ARGUMENT, "the shape %s %s", written,
-                                      negative ? "has a negative size" : "is too large");
-    free(written);
-    return status;
+    text message = {0};
+    text_append(&message, "the shape ");
+    text_append_integers(&message, view->shape, view->rank);
+    text_append(&message, " %s", negative ? "has a negative size" : "is too large");
+    return text_to_error(&message, TVMB_INVALID_ARGUMENT);
 }
 
 /* Gives a view that has its dtype and shape row-major strides, and measures it. */
@@ -273,7 +269,8 @@ tvmb_status value_read(const tensor_value *value, uint32_t index, bool is_float,
     const tvmb_view *view = &value->view;
     TRY(require_elements(value, is_float));
     if (index >= view_element_count(view)) {
-        return status_error(TVMB_INVALID_ARGUMENT, "a tensor of %" PRId64 " elements has no element %u",
+        return status_error(TVMB_INVALID_ARGUMENT,
+                            "a tensor of %" PRId64 " elements has no element %u",
                             view_element_count(view), index);
     }
 
@@ -294,7 +291,8 @@ tvmb_status value_write(const tensor_value *value, const scalar *registers, cons
     int64_t count = words[0];
     TRY(require_elements(value, is_float));
     if (count != view_element_count(view))
-        return misuse("the tensor has %" PRId64 " elements, not %u", view_element_count(view), words[0]);
+        return misuse("the tensor has %" PRId64 " elements, not %u", view_element_count(view),
+                      words[0]);
     if (!value_is_writable(value))
         return misuse("the tensor is a constant or an input");
 

@@ -70,7 +70,8 @@ TVMB_MUST_USE tvmb_status value_copy_into(tensor_value *to, storage *block, cons
                                           const device *from_device, const tvmb_view *from);
 
 /* The instructions of the same names. `segment` may be NULL. */
-TVMB_MUST_USE tvmb_status value_allocate(tensor_value *value, type_operands type, memory_pool *pool);
+TVMB_MUST_USE tvmb_status value_allocate(tensor_value *value, type_operands type,
+                                         memory_pool *pool);
 TVMB_MUST_USE tvmb_status value_place(tensor_value *value, storage *segment, int64_t offset,
                                       type_operands type, memory_pool *pool);
 /* `words` are the instruction's from its offset on. */

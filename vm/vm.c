@@ -33,7 +33,8 @@ static tvmb_status open_frames(tvmb_vm *vm)
 
 static tvmb_status start(tvmb_vm *vm, const tvmb_vm_options *options)
 {
-    TRY(registry_find_device(executable_registry(vm->executable), options->device, &vm->space.home));
+    TRY(registry_find_device(executable_registry(vm->executable), options->device,
+                             &vm->space.home));
     TRY(pool_create(vm->space.home, options->memory_limit, &vm->space.pool));
     vm->context = (tvmb_context){
         .threads = thread_pool_reserve(options->threads),
@@ -48,7 +49,8 @@ static tvmb_status start(tvmb_vm *vm, const tvmb_vm_options *options)
     return open_frames(vm);
 }
 
-tvmb_status tvmb_vm_create(tvmb_executable *executable, const tvmb_vm_options *options, tvmb_vm **vm)
+tvmb_status tvmb_vm_create(tvmb_executable *executable, const tvmb_vm_options *options,
+                           tvmb_vm **vm)
 {
     *vm = NULL;
     tvmb_vm_options given;
@@ -176,8 +178,8 @@ static tvmb_status bind_output(const tvmb_vm *vm, frame *current, size_t index, 
     if (tensor)
         TRY(check_parameter("output", parameter, &tensor->view));
     if (tensor && (tensor->read_only || !tensor->dense)) {
-        return status_error(TVMB_INVALID_ARGUMENT, "output \"%s\": the buffer is %s", parameter->name,
-                            tensor->read_only ? "read-only" : "not row-major");
+        return status_error(TVMB_INVALID_ARGUMENT, "output \"%s\": the buffer is %s",
+                            parameter->name, tensor->read_only ? "read-only" : "not row-major");
     }
     return rebind(vm, &current->buffers[index], tensor);
 }

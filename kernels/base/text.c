@@ -111,3 +111,12 @@ tvmb_status text_finish(text *out, char **string)
     *out = (text){0};
     return whole ? NULL : status_out_of_memory();
 }
+
+tvmb_status text_to_error(text *out, tvmb_code code)
+{
+    char *message;
+    TRY(text_finish(out, &message));
+    tvmb_status status = status_error(code, "%s", message);
+    free(message);
+    return status;
+}

@@ -21,5 +21,7 @@ int text_printable_size(const char *string);
 void text_append_integers(text *out, const int64_t *integers, int count);
 /* Hands over the string, for free(), or frees it and fails. */
 TVMB_MUST_USE tvmb_status text_finish(text *out, char **string);
+/* Frees the string, having made it the message of an error. */
+NEVER_NULL tvmb_status text_to_error(text *out, tvmb_code code);
 
 #endif
