@@ -48,8 +48,9 @@ static tvmb_status cancellation(void)
 
 static tvmb_status failed_check(const tvmb_vm *vm, const uint32_t *pc, const scalar *integers)
 {
-    return status_error(TVMB_INVALID_ARGUMENT, "%s (%" PRId64 " vs %" PRId64 ")",
-                        vm->content->strings[pc[3]], INTEGER(1), INTEGER(2));
+    const char *relation = *pc == OPCODE_CHECK_AT_MOST ? "exceeds" : "against";
+    return status_error(TVMB_INVALID_ARGUMENT, "%s (%" PRId64 " %s %" PRId64 ")",
+                        vm->content->strings[pc[3]], INTEGER(1), relation, INTEGER(2));
 }
 
 static inline tvmb_status call_unless_cancelled(tvmb_vm *vm, frame *current, const uint32_t **pc)
