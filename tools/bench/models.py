@@ -1,0 +1,65 @@
+"""The real models that the benchmark and `pytest --models` run, kept in the user's cache folder.
+
+Each is fetched from Hugging Face or exported from PyTorch on first use. Run as a script, this makes
+the models named on the command line, or all of them.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tvmb"
+
+# The repository and file of each model that is published as ONNX.
+PUBLISHED = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+# The functions of export.py.
+EXPORTED = ("resnet50", "mobilenetv2", "bilstm", "vad", "detector", "detr")
+EXPORT_PACKAGES = ("torch==2.14.1", "torchvision==0.29.1", "timm", "transformers", "onnx")
+
+
+def _export_python() -> Path:
+    """An interpreter that has PyTorch, which is too large to install with the other tools."""
+    environment = CACHE / "torch"
+    python = environment / "bin" / "python"
+    if not any(environment.glob("lib/*/site-packages/transformers")):
+        print(f"installing {', '.join(EXPORT_PACKAGES)} in {environment}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *EXPORT_PACKAGES], check=True)
+    return python
+
+
+def _make(name: str, destination: Path) -> None:
+    if name in PUBLISHED:
+        from huggingface_hub import hf_hub_download
+
+        shutil.copyfile(hf_hub_download(*PUBLISHED[name]), destination)
+    else:
+        script = Path(__file__).with_name("export.py")
+        subprocess.run([_export_python(), script, name, destination], check=True)
+
+
+def path(name: str) -> Path:
+    """The model's ONNX file, made now if the cache lacks it."""
+    if name not in PUBLISHED and name not in EXPORTED:
+        raise ValueError(f"no model {name!r}; there are {', '.join([*PUBLISHED, *EXPORTED])}")
+    file = CACHE / "models" / f"{name}.onnx"
+    if not file.exists():
+        print(f"making {file}", file=sys.stderr)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        partial = file.with_suffix(f".{os.getpid()}.partial")
+        try:
+            _make(name, partial)
+            partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
+    return file
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or [*PUBLISHED, *EXPORTED]:
+        print(path(wanted))
