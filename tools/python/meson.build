@@ -1,0 +1,18 @@
+if meson.version().version_compare('< 1.3')
+    error('The Python extension needs Meson 1.3')
+endif
+if not get_option('compiler')
+    error('The Python extension needs the compiler')
+endif
+
+extension_sources = files(
+    'dlpack.c',
+    'element.c',
+    'extension.c',
+    'machine.c',
+    'model.c',
+    'tensor.c',
+    'wrap.c',
+)
+
+subdir('tvmb')

@@ -1,0 +1,93 @@
+/* What the files of the Python extension share. It uses only Python's stable ABI and tvmb's public
+ * API. A function that returns NULL or false has set a Python exception. */
+#ifndef TOOLS_PYTHON_EXTENSION_H
+#define TOOLS_PYTHON_EXTENSION_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <tvmb/compiler.h>
+
+/* Python's tables hold every method as one type, whatever its calling convention. */
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* ---- extension.c ---- */
+
+/* Raises tvmb.Error. The format is PyUnicode_FromFormat's. Returns NULL. */
+PyObject *raise_error(tvmb_code code, const char *format, ...);
+/* Whether the status is a success; if not, raises it as tvmb.Error and frees it. */
+bool succeeded(tvmb_status status);
+/* Text from a model, which need not be valid UTF-8. */
+PyObject *decode_text(const char *text);
+PyObject *import_name(const char *module_name, const char *name);
+/* Calls a function of tvmb._convert. The format is Py_BuildValue's, and must make a tuple. */
+PyObject *call_helper(const char *name, const char *format, ...);
+/* The last step of every tp_dealloc. */
+void free_instance(PyObject *self);
+
+/* ---- element.c ---- */
+
+/* A dtype as NumPy, the buffer protocol and DLPack name it. */
+typedef struct element_type {
+    const char *name;
+    const char *format; /* NULL where the buffer protocol has none */
+    uint8_t dlpack_code;
+} element_type;
+
+const element_type *element_type_of(tvmb_dtype dtype);
+/* These return 0 for an element that is no dtype, and raise nothing. */
+tvmb_dtype dtype_from_dlpack(uint8_t code, size_t bits);
+tvmb_dtype dtype_from_format(const char *format, size_t size);
+
+/* ---- tensor.c ---- */
+
+typedef struct tensor_object {
+    PyObject base;
+    tvmb_tensor *tensor;
+    bool read_only;
+} tensor_object;
+
+extern PyTypeObject *tensor_type;
+extern PyType_Spec tensor_spec;
+
+/* Takes over the reference to `tensor`, on failure too. */
+PyObject *tensor_object_adopt(tvmb_tensor *tensor, bool read_only);
+PyObject *sizes_to_tuple(const int64_t *sizes, int count);
+
+/* ---- wrap.c ---- */
+
+/* What a value is wanted for, and afterwards what was made of it. */
+typedef struct wrapping {
+    const tvmb_parameter *parameter; /* NULL takes any dtype */
+    bool is_output;
+    bool read_only; /* set by wrap_value */
+} wrapping;
+
+/* Makes a tensor over the memory of a Tensor, a buffer or a DLPack producer. Numbers, lists and
+ * misaligned arrays are copied, unless the parameter is one that the VM writes. */
+tvmb_tensor *wrap_value(PyObject *value, wrapping *request);
+
+/* ---- dlpack.c ---- */
+
+PyObject *dlpack_export(PyObject *self, PyObject *arguments, PyObject *keywords);
+PyObject *dlpack_export_device(PyObject *self, PyObject *unused);
+tvmb_tensor *dlpack_import(PyObject *producer, bool *read_only);
+
+/* ---- model.c ---- */
+
+extern PyMethodDef model_functions[];
+
+/* The executable in a handle that `load` or `compile` returned. */
+tvmb_executable *executable_from_handle(PyObject *handle);
+
+/* ---- machine.c ---- */
+
+extern PyTypeObject *machine_type;
+extern PyTypeObject *function_type;
+extern PyType_Spec machine_spec;
+extern PyType_Spec function_spec;
+
+#endif

@@ -1,0 +1,336 @@
+/* Modules and executables, as functions over capsules. The classes of the package wrap them, check
+ * their arguments and keep a module to one thread at a time. Long calls release the GIL. */
+#include "tools/python/extension.h"
+
+static const char module_name[] = "tvmb.Module";
+static const char executable_name[] = "tvmb.Executable";
+
+#define WITHOUT_GIL(statement)                       \
+    do {                                             \
+        PyThreadState *thread = PyEval_SaveThread(); \
+        statement;                                   \
+        PyEval_RestoreThread(thread);                \
+    } while (0)
+
+/* ---- Handles ---- */
+
+static void destroy_module(PyObject *handle)
+{
+    tvmb_module_release(PyCapsule_GetPointer(handle, module_name));
+}
+
+static void destroy_executable(PyObject *handle)
+{
+    tvmb_executable_release(executable_from_handle(handle));
+    Py_XDECREF((PyObject *)PyCapsule_GetContext(handle));
+}
+
+static PyObject *module_handle(tvmb_status status, tvmb_module *module)
+{
+    if (!succeeded(status))
+        return NULL;
+    PyObject *handle = PyCapsule_New(module, module_name, destroy_module);
+    if (!handle)
+        tvmb_module_release(module);
+    return handle;
+}
+
+/* `bytes`, which may be NULL, lives as long as the executable. */
+static PyObject *executable_handle(tvmb_status status, tvmb_executable *executable, PyObject *bytes)
+{
+    if (!succeeded(status))
+        return NULL;
+    PyObject *handle = PyCapsule_New(executable, executable_name, destroy_executable);
+    if (handle)
+        PyCapsule_SetContext(handle, Py_XNewRef(bytes));
+    else
+        tvmb_executable_release(executable);
+    return handle;
+}
+
+tvmb_executable *executable_from_handle(PyObject *handle)
+{
+    return PyCapsule_GetPointer(handle, executable_name);
+}
+
+/* Converters for the "O&" of PyArg_ParseTuple. */
+
+static int to_module(PyObject *handle, tvmb_module **module)
+{
+    *module = PyCapsule_GetPointer(handle, module_name);
+    return *module != NULL;
+}
+
+static int to_executable(PyObject *handle, tvmb_executable **executable)
+{
+    *executable = executable_from_handle(handle);
+    return *executable != NULL;
+}
+
+static int to_optional_tensor(PyObject *value, const tvmb_tensor **tensor)
+{
+    *tensor = Py_IS_TYPE(value, tensor_type) ? ((tensor_object *)value)->tensor : NULL;
+    if (!*tensor && value != Py_None)
+        PyErr_SetString(PyExc_TypeError, "expected a tvmb.Tensor");
+    return *tensor || value == Py_None;
+}
+
+static PyObject *none_or_error(tvmb_status status)
+{
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *text_or_error(tvmb_status status, char *text)
+{
+    if (!succeeded(status))
+        return NULL;
+    PyObject *result = decode_text(text);
+    free(text);
+    return result;
+}
+
+/* ---- Modules ---- */
+
+/* The result points into the tuple, and goes to PyMem_Free. */
+static tvmb_input_override *parse_overrides(PyObject *tuple, size_t *count)
+{
+    *count = (size_t)PyTuple_Size(tuple);
+    tvmb_input_override *overrides = PyMem_Calloc(*count, sizeof *overrides);
+    if (!overrides)
+        PyErr_NoMemory();
+    for (size_t i = 0; overrides && i < *count; i++) {
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, (Py_ssize_t)i), "szO&", &overrides[i].name,
+                              &overrides[i].shape, to_optional_tensor, &overrides[i].value)) {
+            PyMem_Free(overrides);
+            return NULL;
+        }
+    }
+    return overrides;
+}
+
+static PyObject *module_read(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    const char *source;
+    Py_ssize_t size;
+    int is_path;
+    int format;
+    PyObject *override_tuple;
+    tvmb_import_options options = {.size = sizeof options};
+    if (!PyArg_ParseTuple(arguments, "y#piyO!", &source, &size, &is_path, &format,
+                          &options.directory, &PyTuple_Type, &override_tuple))
+        return NULL;
+    tvmb_input_override *overrides = parse_overrides(override_tuple, &options.override_count);
+    if (!overrides)
+        return NULL;
+    options.overrides = overrides;
+    options.format = (tvmb_format)format;
+    if (*options.directory == '\0')
+        options.directory = NULL;
+    tvmb_module *module = NULL;
+    tvmb_status status;
+    WITHOUT_GIL(status = is_path
+                             ? tvmb_module_load(source, &options, &module)
+                             : tvmb_module_load_memory(source, (size_t)size, &options, &module));
+    PyMem_Free(overrides);
+    return module_handle(status, module);
+}
+
+static PyObject *module_save(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    tvmb_module *module;
+    const char *path;
+    if (!PyArg_ParseTuple(arguments, "O&y", to_module, &module, &path))
+        return NULL;
+    tvmb_status status;
+    WITHOUT_GIL(status = tvmb_module_save(module, path));
+    return none_or_error(status);
+}
+
+static PyObject *module_print(PyObject *Py_UNUSED(self), PyObject *handle)
+{
+    tvmb_module *module;
+    if (!to_module(handle, &module))
+        return NULL;
+    char *text = NULL;
+    tvmb_status status = tvmb_module_print(module, &text);
+    return text_or_error(status, text);
+}
+
+static PyObject *module_bind(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    tvmb_module *module;
+    const char *function;
+    const char *input;
+    const tensor_object *value;
+    if (!PyArg_ParseTuple(arguments, "O&ssO!", to_module, &module, &function, &input, tensor_type,
+                          &value))
+        return NULL;
+    tvmb_module *bound = NULL;
+    tvmb_status status;
+    WITHOUT_GIL(status = tvmb_module_bind(module, function, input, value->tensor, &bound));
+    return module_handle(status, bound);
+}
+
+static PyObject *module_equal(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    tvmb_module *left;
+    tvmb_module *right;
+    bool equal;
+    if (!PyArg_ParseTuple(arguments, "O&O&", to_module, &left, to_module, &right) ||
+        !succeeded(tvmb_module_equal(left, right, &equal)))
+        return NULL;
+    return PyBool_FromLong(equal);
+}
+
+/* Reads a module and a level, as in -O0 to -O2. */
+static bool parse_compilation(PyObject *arguments, tvmb_module **module,
+                              tvmb_compile_options *options)
+{
+    int level;
+    if (!PyArg_ParseTuple(arguments, "O&i", to_module, module, &level))
+        return false;
+    if (level < 0 || level > TVMB_OPTIMIZE_FULL - TVMB_OPTIMIZE_NONE) {
+        raise_error(TVMB_INVALID_ARGUMENT, "opt_level is %d, but must be 0, 1 or 2", level);
+        return false;
+    }
+    *options = (tvmb_compile_options){sizeof *options, TVMB_OPTIMIZE_NONE + level};
+    return true;
+}
+
+static PyObject *module_optimize(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    tvmb_module *module;
+    tvmb_compile_options options;
+    if (!parse_compilation(arguments, &module, &options))
+        return NULL;
+    tvmb_module *optimized = NULL;
+    tvmb_status status;
+    WITHOUT_GIL(status = tvmb_module_optimize(module, &options, &optimized));
+    return module_handle(status, optimized);
+}
+
+static PyObject *module_compile(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    tvmb_module *module;
+    tvmb_compile_options options;
+    if (!parse_compilation(arguments, &module, &options))
+        return NULL;
+    tvmb_executable *executable = NULL;
+    tvmb_status status;
+    WITHOUT_GIL(status = tvmb_compile(module, &options, &executable));
+    return executable_handle(status, executable, NULL);
+}
+
+/* ---- Executables ---- */
+
+static PyObject *executable_load(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    PyObject *bytes;
+    int is_path;
+    int verify_weights;
+    if (!PyArg_ParseTuple(arguments, "Spp", &bytes, &is_path, &verify_weights))
+        return NULL;
+    const char *source = PyBytes_AsString(bytes);
+    size_t size = (size_t)PyBytes_Size(bytes);
+    tvmb_load_options options = {.size = sizeof options, .verify_weights = verify_weights};
+    tvmb_executable *executable = NULL;
+    tvmb_status status;
+    WITHOUT_GIL(status = is_path
+                             ? tvmb_executable_load(source, &options, &executable)
+                             : tvmb_executable_load_memory(source, size, &options, &executable));
+    return executable_handle(status, executable, bytes);
+}
+
+static PyObject *executable_save(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    tvmb_executable *executable;
+    const char *path;
+    if (!PyArg_ParseTuple(arguments, "O&y", to_executable, &executable, &path))
+        return NULL;
+    tvmb_status status;
+    WITHOUT_GIL(status = tvmb_executable_save(executable, path));
+    return none_or_error(status);
+}
+
+static PyObject *executable_disassemble(PyObject *Py_UNUSED(self), PyObject *handle)
+{
+    const tvmb_executable *executable = executable_from_handle(handle);
+    if (!executable)
+        return NULL;
+    char *text = NULL;
+    tvmb_status status = tvmb_executable_disassemble(executable, &text);
+    return text_or_error(status, text);
+}
+
+/* Takes over `item`. The list is NULL after a failure. */
+static void append(PyObject **list, PyObject *item)
+{
+    if (!item || PyList_Append(*list, item) < 0)
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+static PyObject *describe_parameter(const tvmb_parameter *parameter)
+{
+    PyObject *shape = PyList_New(0);
+    for (int axis = 0; shape && axis < parameter->rank; axis++) {
+        const char *formula = parameter->dimensions[axis];
+        append(&shape,
+               formula ? decode_text(formula) : PyLong_FromLongLong(parameter->shape[axis]));
+    }
+    if (!shape)
+        return NULL;
+    return Py_BuildValue("NsNN", decode_text(parameter->name),
+                         element_type_of(parameter->dtype)->name, shape,
+                         PyBool_FromLong(parameter->mutated));
+}
+
+typedef const tvmb_parameter *parameter_getter(const tvmb_executable *, const char *, size_t);
+
+static PyObject *describe_parameters(const tvmb_executable *executable, const char *function,
+                                     parameter_getter *get)
+{
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && get(executable, function, i); i++)
+        append(&list, describe_parameter(get(executable, function, i)));
+    return list;
+}
+
+static PyObject *executable_functions(PyObject *Py_UNUSED(self), PyObject *handle)
+{
+    const tvmb_executable *executable = executable_from_handle(handle);
+    PyObject *list = executable ? PyList_New(0) : NULL;
+    const char *name;
+    for (size_t i = 0; list && (name = tvmb_executable_function(executable, i)); i++)
+        append(&list, Py_BuildValue("NNN", decode_text(name),
+                                    describe_parameters(executable, name, tvmb_executable_input),
+                                    describe_parameters(executable, name, tvmb_executable_output)));
+    return list;
+}
+
+static PyObject *executable_metadata(PyObject *Py_UNUSED(self), PyObject *handle)
+{
+    const tvmb_executable *executable = executable_from_handle(handle);
+    PyObject *list = executable ? PyList_New(0) : NULL;
+    const char *key;
+    for (size_t i = 0; list && (key = tvmb_executable_metadata_key(executable, i)); i++)
+        append(&list, Py_BuildValue("NN", decode_text(key),
+                                    decode_text(tvmb_executable_metadata(executable, key))));
+    return list;
+}
+
+PyMethodDef model_functions[] = {
+    {"module_read", module_read, METH_VARARGS},
+    {"module_save", module_save, METH_VARARGS},
+    {"module_print", module_print, METH_O},
+    {"module_bind", module_bind, METH_VARARGS},
+    {"module_equal", module_equal, METH_VARARGS},
+    {"module_optimize", module_optimize, METH_VARARGS},
+    {"module_compile", module_compile, METH_VARARGS},
+    {"executable_load", executable_load, METH_VARARGS},
+    {"executable_save", executable_save, METH_VARARGS},
+    {"executable_disassemble", executable_disassemble, METH_O},
+    {"executable_functions", executable_functions, METH_O},
+    {"executable_metadata", executable_metadata, METH_O},
+    {NULL},
+};

@@ -1,0 +1,118 @@
+"""Compiled models, and the virtual machine that runs them."""
+
+import os
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+from tvmb import _core
+from tvmb._error import Error
+
+Path: TypeAlias = str | os.PathLike[str]
+Bytes: TypeAlias = bytes | bytearray | memoryview
+
+
+def encode_path(path: Path) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise Error("a path cannot hold a null character")
+    return encoded
+
+
+def encode_source(source: Path | Bytes) -> tuple[bytes, bool]:
+    """A file's content or its path, and whether it is the path."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source), False
+    return encode_path(source), True
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An input or output. A size that is not fixed is the text of its symbol or formula."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...]
+    mutated: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a function takes and returns."""
+
+    inputs: tuple[Parameter, ...]
+    outputs: tuple[Parameter, ...]
+
+    def __str__(self) -> str:
+        return f"({', '.join(map(str, self.inputs))}) -> ({', '.join(map(str, self.outputs))})"
+
+
+def _parameters(rows: "list[_core._Parameter]") -> tuple[Parameter, ...]:
+    return tuple(Parameter(name, dtype, tuple(shape), flag) for name, dtype, shape, flag in rows)
+
+
+class Executable:
+    """A compiled model, from `compile` or `load`. It is immutable, and threads may share it."""
+
+    __slots__ = ("_handle",)
+
+    def __init__(self, handle: "_core._ExecutableHandle") -> None:
+        self._handle = handle
+
+    @property
+    def functions(self) -> dict[str, Signature]:
+        """The signature of each function, by name."""
+        return {
+            name: Signature(_parameters(inputs), _parameters(outputs))
+            for name, inputs, outputs in _core.executable_functions(self._handle)
+        }
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The keys and values that the source model carried."""
+        return dict(_core.executable_metadata(self._handle))
+
+    def save(self, path: Path) -> None:
+        """Writes a .tvmb file. A failure leaves an existing file whole."""
+        _core.executable_save(self._handle, encode_path(path))
+
+    def disassemble(self) -> str:
+        """The constants and bytecode as text."""
+        return _core.executable_disassemble(self._handle)
+
+    def __repr__(self) -> str:
+        functions = "; ".join(f"{name}{signature}" for name, signature in self.functions.items())
+        return f"<tvmb.Executable {functions}>"
+
+
+def load(source: Path | Bytes, *, verify_weights: bool = False) -> Executable:
+    """Maps a .tvmb file, or takes its bytes. `verify_weights` checksums the weights too."""
+    return Executable(_core.executable_load(*encode_source(source), verify_weights))
+
+
+class VirtualMachine(_core.Machine):
+    """Runs one executable, for one thread at a time.
+
+    `threads` defaults to as many as the process may use. `memory_limit` bounds the bytes of tensors
+    and scratch.
+    """
+
+    __slots__ = ("__weakref__",)
+
+    def __new__(
+        cls,
+        executable: Executable,
+        device: str = "cpu",
+        threads: int | None = None,
+        *,
+        memory_limit: int | None = None,
+    ) -> Self:
+        if not isinstance(executable, Executable):
+            found = type(executable).__name__
+            raise TypeError(f"expected an Executable from tvmb.compile or tvmb.load, got {found}")
+        for name, value in (("threads", threads), ("memory_limit", memory_limit)):
+            if value is not None and value < 0:
+                raise Error(f"{name} is {value}, but cannot be negative")
+        return super().__new__(cls, executable._handle, device, threads or 0, memory_limit or 0)

@@ -1,0 +1,136 @@
+"""Models as graphs: the front ends that read them, and the compiler."""
+
+import enum
+import json
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+from tvmb import _core
+from tvmb._core import Tensor
+from tvmb._executable import Bytes, Executable, Path, encode_path, encode_source
+
+Shapes: TypeAlias = Mapping[str, str | Sequence[int | str]]
+
+
+class _Format(enum.IntEnum):
+    """tvmb_format"""
+
+    DETECT = 0
+    JSON = 1
+    ONNX = 2
+
+
+@runtime_checkable
+class ModelProto(Protocol):
+    """An onnx.ModelProto, recognised without importing onnx."""
+
+    @property
+    def opset_import(self) -> object: ...
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+class Module:
+    """A model as a graph, from a front end such as `from_onnx`. Its methods never change it.
+
+    `str` gives the readable form. `==` compares structure, whatever the values are called.
+    """
+
+    __slots__ = ("_handle", "_lock")
+
+    def __init__(self, handle: "_core._ModuleHandle") -> None:
+        self._handle = handle
+        self._lock = threading.Lock()
+
+    def save(self, path: Path) -> None:
+        """Writes the JSON form. Large weights go to a .safetensors file beside it."""
+        with self._lock:
+            _core.module_save(self._handle, encode_path(path))
+
+    def bind(self, function: str = "main", /, **constants: object) -> "Module":
+        """A module in which the named inputs are constants. The values are copied."""
+        bound = self
+        for name, value in constants.items():
+            tensor = Tensor(value)
+            with bound._lock:
+                bound = Module(_core.module_bind(bound._handle, function, name, tensor))
+        return bound
+
+    def optimize(self, opt_level: int = 2) -> "Module":
+        """The module that `compile` would generate code from."""
+        with self._lock:
+            return Module(_core.module_optimize(self._handle, opt_level))
+
+    def __str__(self) -> str:
+        with self._lock:
+            return _core.module_print(self._handle)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Module):
+            return NotImplemented
+        if other is self:
+            return True
+        first, second = sorted((self, other), key=id)
+        with first._lock, second._lock:
+            return _core.module_equal(self._handle, other._handle)
+
+
+def _read(
+    model: Path | Bytes | ModelProto,
+    format: _Format,
+    shapes: Shapes | None = None,
+    bind: Mapping[str, object] | None = None,
+    directory: Path | None = None,
+) -> Module:
+    if isinstance(model, ModelProto):
+        model = model.SerializeToString()
+    if not isinstance(model, str | os.PathLike | bytes | bytearray | memoryview):
+        raise TypeError(f"expected a path, bytes or an onnx.ModelProto, got {type(model).__name__}")
+    overrides: list[_core._Override] = [
+        (name, shape if isinstance(shape, str) else ",".join(map(str, shape)), None)
+        for name, shape in (shapes or {}).items()
+    ]
+    overrides += [(name, None, Tensor(value)) for name, value in (bind or {}).items()]
+    folder = encode_path(directory or "")
+    return Module(_core.module_read(*encode_source(model), format, folder, tuple(overrides)))
+
+
+def from_onnx(
+    model: Path | Bytes | ModelProto,
+    *,
+    shapes: Shapes | None = None,
+    bind: Mapping[str, object] | None = None,
+    directory: Path | None = None,
+) -> Module:
+    """Reads an ONNX model.
+
+    `shapes` replaces the sizes that inputs declare, as in `{"x": ["batch", 3, 224, 224]}`. `bind`
+    makes inputs constant. `directory` holds the external data, if that is not beside the model.
+    """
+    return _read(model, _Format.ONNX, shapes, bind, directory)
+
+
+def from_json(
+    graph: Path | Bytes | Mapping[str, Any],
+    *,
+    shapes: Shapes | None = None,
+    bind: Mapping[str, object] | None = None,
+    directory: Path | None = None,
+) -> Module:
+    """Reads a graph in the JSON form: a path, its text or a dict. Options are as for ONNX."""
+    if isinstance(graph, Mapping):
+        graph = json.dumps(graph)
+    if isinstance(graph, str) and graph.lstrip().startswith("{"):
+        graph = graph.encode()
+    return _read(graph, _Format.JSON, shapes, bind, directory)
+
+
+def compile(model: Module | Path | Bytes | ModelProto, opt_level: int = 2) -> Executable:
+    """Compiles a module, or a model in any form that a front end reads.
+
+    `opt_level` 0 does only what code generation needs, 1 folds, simplifies and packs, and 2 fuses.
+    """
+    module = model if isinstance(model, Module) else _read(model, _Format.DETECT)
+    with module._lock:
+        return Executable(_core.module_compile(module._handle, opt_level))

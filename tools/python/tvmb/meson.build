@@ -1,0 +1,28 @@
+python = import('python').find_installation(pure: false)
+
+package_files = [
+    '__init__.py',
+    '_convert.py',
+    '_core.pyi',
+    '_error.py',
+    '_executable.py',
+    '_module.py',
+    'py.typed',
+]
+python.install_sources(package_files, subdir: 'tvmb')
+
+# The copies make a package of this build folder, for PYTHONPATH=<build>/tools/python.
+package = []
+foreach name : package_files
+    package += import('fs').copyfile(name)
+endforeach
+
+# The library's names stay private, so that another copy of it in the process cannot capture them.
+if meson.version().version_compare('>= 1.3')
+    package += python.extension_module(
+        '_core', extension_sources,
+        dependencies: compiler_internals,
+        link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
+        limited_api: '3.11', subdir: 'tvmb', install: true)
+endif
+alias_target('python', package)
