@@ -75,12 +75,6 @@ static void copy_elements(tile to, tile from, int64_t rows, int64_t columns, int
         copy_elements_of(to, from, rows, columns, 4);
 }
 
-static tile tile_from(const tile *whole, int64_t row, int64_t column, int64_t size)
-{
-    int64_t offset = row * whole->row_stride + column * whole->column_stride;
-    return (tile){(char *)whole->data + offset * size, whole->row_stride, whole->column_stride};
-}
-
 /* Repeats one element through a run of at least 16 bytes. */
 static void fill_run(char *run, const void *element, int64_t bytes, int64_t size)
 {
@@ -131,26 +125,11 @@ void copy_add_axis(copy_plan *plan, int64_t size, int64_t to_stride, int64_t fro
     walk_add(&plan->outer, &(walk_axis){size, {[COPY_TO] = to_stride, [COPY_FROM] = from_stride}});
 }
 
-/* The axis along which an operand moves least, if it moves at all; otherwise the last. */
-static int densest_axis(const walk *path, int operand)
-{
-    int densest = path->rank - 1;
-    int64_t least = INT64_MAX;
-    for (int at = path->rank - 1; at >= 0; at--) {
-        int64_t stride = llabs(path->axes[at].strides[operand]);
-        if (stride != 0 && stride < least) {
-            least = stride;
-            densest = at;
-        }
-    }
-    return densest;
-}
-
 void copy_finish(copy_plan *plan)
 {
-    plan->columns = walk_remove(&plan->outer, densest_axis(&plan->outer, COPY_TO));
+    plan->columns = walk_remove(&plan->outer, walk_densest_axis(&plan->outer, COPY_TO));
     if (llabs(plan->columns.strides[COPY_FROM]) > 1)
-        plan->rows = walk_remove(&plan->outer, densest_axis(&plan->outer, COPY_FROM));
+        plan->rows = walk_remove(&plan->outer, walk_densest_axis(&plan->outer, COPY_FROM));
     else
         plan->rows = walk_pop(&plan->outer);
 }

@@ -11,6 +11,13 @@ typedef struct tile {
     int64_t column_stride;
 } tile;
 
+/* The part of a tile from one element on. Elements have `size` bytes. */
+static inline tile tile_from(const tile *whole, int64_t row, int64_t column, int64_t size)
+{
+    int64_t offset = row * whole->row_stride + column * whole->column_stride;
+    return (tile){(char *)whole->data + offset * size, whole->row_stride, whole->column_stride};
+}
+
 /* Copies elements of `size` bytes. A transposition goes by blocks that stay in L1. */
 void tile_copy(const tile *to, const tile *from, int64_t rows, int64_t columns, int64_t size);
 

@@ -58,14 +58,7 @@ bool layout_byte_size(tvmb_layout layout, tvmb_dtype dtype, int rank, const int6
     return checked_product(rank, panels, unit * PANEL_WIDTH, size);
 }
 
-/* A view whose last axis is cut into panels, which gives both layouts strides. */
-typedef struct panelled {
-    void *data;
-    int64_t panel_stride;
-    int64_t strides[TVMB_MAX_RANK];
-} panelled;
-
-static panelled panels_of(const tvmb_view *view)
+panelled view_panels(const tvmb_view *view)
 {
     panelled result = {.data = view->data};
     int last = view->rank - 1;
@@ -77,7 +70,7 @@ static panelled panels_of(const tvmb_view *view)
     }
     result.panel_stride = 1;
     for (int axis = last; axis >= 0; axis--) {
-        result.strides[axis] = result.panel_stride;
+        result.strides[axis] = view->shape[axis] > 1 ? result.panel_stride : 0;
         result.panel_stride *= axis == last ? PANEL_WIDTH : view->shape[axis];
     }
     return result;
@@ -87,8 +80,8 @@ static panelled panels_of(const tvmb_view *view)
 static void copy_panels(const tvmb_view *destination, const tvmb_view *source, int64_t first,
                         int64_t count, int64_t width)
 {
-    panelled to = panels_of(destination);
-    panelled from = panels_of(source);
+    panelled to = view_panels(destination);
+    panelled from = view_panels(source);
     tvmb_dtype dtype = source->dtype;
     void *target = element_address(dtype, to.data, first * to.panel_stride);
     if (destination->layout == TVMB_LAYOUT_PANELS && width < PANEL_WIDTH)

@@ -25,6 +25,17 @@ bool view_is_dense(const tvmb_view *view);
 bool layout_byte_size(tvmb_layout layout, tvmb_dtype dtype, int rank, const int64_t *shape,
                       int64_t *size);
 
+/* A view whose last axis is cut into panels, which gives either layout strides. Index n of that
+ * axis lies n / PANEL_WIDTH panel strides and n % PANEL_WIDTH of its own from the start. */
+typedef struct panelled {
+    void *data;
+    int64_t panel_stride;
+    int64_t strides[TVMB_MAX_RANK]; /* as view_stride gives them */
+} panelled;
+
+/* The view's rank is at least 1. */
+panelled view_panels(const tvmb_view *view);
+
 /* Copies between host views of one dtype and shape, each of any strides or layout. */
 void view_copy(const tvmb_view *destination, const tvmb_view *source);
 

@@ -4,6 +4,8 @@
 #include "kernels/base/integer.h"
 #include "kernels/base/view.h"
 
+#include <stdlib.h>
+
 void walk_start(walk *path, int operand_count)
 {
     path->operand_count = operand_count;
@@ -52,6 +54,20 @@ int64_t walk_count(const walk *path)
     for (int at = 0; at < path->rank; at++)
         count *= path->axes[at].size;
     return count;
+}
+
+int walk_densest_axis(const walk *path, int operand)
+{
+    int densest = path->rank - 1;
+    int64_t least = INT64_MAX;
+    for (int at = path->rank - 1; at >= 0; at--) {
+        int64_t stride = llabs(path->axes[at].strides[operand]);
+        if (stride != 0 && stride < least) {
+            least = stride;
+            densest = at;
+        }
+    }
+    return densest;
 }
 
 walk_axis walk_axis_of(int rank, const int64_t *shape, int axis, const tvmb_view *const *views,

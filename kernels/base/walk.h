@@ -35,6 +35,8 @@ walk_axis walk_remove(walk *path, int axis);
 /* Removes the innermost axis, for the caller to loop over. */
 walk_axis walk_pop(walk *path);
 int64_t walk_count(const walk *path);
+/* The axis along which an operand moves least, if it moves at all; otherwise the last. */
+int walk_densest_axis(const walk *path, int operand);
 
 /* Axis `axis` of a shape, with the stride that each view has when broadcast to that shape. */
 walk_axis walk_axis_of(int rank, const int64_t *shape, int axis, const tvmb_view *const *views,

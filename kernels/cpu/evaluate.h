@@ -5,6 +5,7 @@
 
 #include "kernels/base/copy.h"
 #include "kernels/base/element.h"
+#include "kernels/cpu/tasks.h"
 #include "kernels/ops/program.h"
 
 /* One step over a tile. `result` has column stride 1, and each operand 0 or 1. Operands that the
@@ -32,6 +33,7 @@ typedef struct evaluator_step {
 typedef struct evaluator {
     int input_count;
     int step_count;    /* 0 for an absent program */
+    int64_t cost;      /* of an element, in the units of tasks.h */
     int64_t capacity;  /* elements in a slot */
     int64_t slot_size; /* in bytes */
     evaluator_step steps[PROGRAM_MAX_STEPS + 1];
@@ -53,17 +55,15 @@ typedef struct mapping {
     evaluator code;
 } mapping;
 
-/* A part of that matrix. */
-typedef struct region {
-    int64_t first_row;
-    int64_t rows;
-    int64_t first_column;
-    int64_t columns;
-} region;
+/* `operands` are the program's inputs and then its output, whose shape the rest broadcast to. */
+void mapping_plan(mapping *plan, program code, const tvmb_view *const *operands,
+                  loop_finder *find_loop);
+/* Runs the whole of it, on several threads if it is large. */
+void mapping_run(const mapping *plan, const tvmb_view *const *inputs, const tvmb_view *output,
+                 tvmb_context *context);
 
-/* `inputs` are those of the program, and `output` stands for the first element of the region. */
-void mapping_run(const mapping *plan, const tvmb_view *const *inputs, const tile *output,
-                 region part);
+/* view_copy for strided views, on several threads if they are large. The source may broadcast. */
+void copy_in_parallel(const tvmb_view *destination, const tvmb_view *source, tvmb_context *context);
 
 /* The epilogue of a matmul or conv call, whose output is read as a matrix of all its leading axes
  * by its last. An absent program gives an epilogue that does nothing. */

@@ -90,6 +90,10 @@ static tvmb_status read_type(const tvmb_view *view, tensor_type *type)
             return status_error(TVMB_INVALID_ARGUMENT, "a size is negative");
         if (!checked_multiply(count, int_max(size, 1), &count) || !is_in_range(count))
             return too_large();
+        int64_t reach = 0;
+        if (view->layout == TVMB_LAYOUT_STRIDED &&
+            (!checked_multiply(view_stride(view, axis), size, &reach) || !is_in_range(reach)))
+            return too_large();
         type->shape[axis] = size;
     }
     return NULL;

@@ -197,8 +197,9 @@ enum {
     OP_MAX_OUTPUTS = 4,
 };
 
-/* In a checked call no dim, no padded size and no product of an operand's nonzero sizes is larger,
- * so a kernel may scale them by element sizes and thread counts without checks of its own. */
+/* In a checked call no dim, padded size, stride times its size, or product of an operand's nonzero
+ * sizes is larger, so a kernel may scale them by element sizes and thread counts without checks of
+ * its own. */
 #define OP_MAX_SIZE ((int64_t)1 << 48)
 
 typedef enum op_flag {

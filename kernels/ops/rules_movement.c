@@ -66,11 +66,20 @@ static tvmb_status check_numbers(shape_query *query, const slice_numbers *number
     TRY(check_least_rank(indices, "the indices", 1));
 
     TRY(check_ascending_axes(&numbers->operand_batch_axes, "operand_batch_axes", rank, absent));
-    TRY(check_axes(&numbers->indexed_axes, "indexed_axes", rank, &(unsigned){*absent}));
+    unsigned indexed = *absent;
+    TRY(check_axes(&numbers->indexed_axes, "indexed_axes", rank, &indexed));
     TRY(check_ascending_axes(&numbers->collapsed_axes, "collapsed_axes", rank, absent));
     TRY(check_count(&numbers->window_axes, "window_axes", rank - __builtin_popcount(*absent)));
     TRY(require_equal(query, indices->shape[indices->rank - 1], numbers->indexed_axes.count,
                       "the indices' last axis does not match the number of indexed axes"));
+
+    /* Only the check of an index would notice that a collapsed axis has no element to take. */
+    for (int i = 0; i < numbers->collapsed_axes.count; i++) {
+        int64_t axis = numbers->collapsed_axes.at[i];
+        if (!(indexed >> axis & 1))
+            TRY(require_at_most(query, 1, query->inputs[0].shape[axis],
+                                "a collapsed axis is empty"));
+    }
     return check_batch_axes(query, numbers);
 }
 

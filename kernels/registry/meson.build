@@ -1,2 +1,5 @@
 runtime_sources += files(
+    'builtin.c',
+    'registry.c',
+    'run_once.c',
 )

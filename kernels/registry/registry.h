@@ -14,6 +14,12 @@ TVMB_MUST_USE tvmb_status registry_add_device(tvmb_registry *registry, const dev
 TVMB_MUST_USE tvmb_status registry_find_device(const tvmb_registry *registry, const char *name,
                                                const device **found);
 
+/* Whether the implementation reads a checked call's layouts, and supports it. */
+bool implementation_takes(const tvmb_implementation *implementation, const tvmb_call *call);
+/* Plans and runs, on the host, a call that the implementation takes. */
+TVMB_MUST_USE tvmb_status implementation_run_once(const tvmb_implementation *implementation,
+                                                  const tvmb_call *call);
+
 /* The available implementation of highest priority that supports a checked call. */
 TVMB_MUST_USE tvmb_status registry_choose(const tvmb_registry *registry, op_id op,
                                           const device *target, const tvmb_call *call,

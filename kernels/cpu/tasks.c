@@ -1,0 +1,77 @@
+/* Cutting loops into tasks for the thread pool. */
+#include "kernels/cpu/tasks.h"
+
+#include "kernels/base/integer.h"
+
+enum {
+    LINE = 16, /* f32 in a cache line */
+};
+
+static bool is_small(int64_t count, int64_t cost)
+{
+    return (double)count * (double)cost < 2 * TASK_COST;
+}
+
+typedef struct ranges {
+    range_task *task;
+    void *argument;
+    int64_t count;
+    int64_t length;
+} ranges;
+
+static void run_range(void *argument, int64_t index, int worker)
+{
+    const ranges *job = argument;
+    int64_t begin = index * job->length;
+    job->task(job->argument, begin, int_min(begin + job->length, job->count), worker);
+}
+
+void parallel_ranges(tvmb_context *context, int64_t count, int64_t cost, range_task *task,
+                     void *argument)
+{
+    if (count == 0)
+        return;
+    if (is_small(count, cost)) {
+        task(argument, 0, count, 0);
+        return;
+    }
+    ranges job = {task, argument, count, int_ceil_divide(TASK_COST, cost)};
+    tvmb_parallel_for(context, int_ceil_divide(count, job.length), run_range, &job);
+}
+
+typedef struct regions {
+    region_task *task;
+    void *argument;
+    int64_t rows;
+    int64_t columns;
+    int64_t height;
+    int64_t width;
+    int64_t across;
+} regions;
+
+static void run_region(void *argument, int64_t index, int worker)
+{
+    (void)worker;
+    const regions *job = argument;
+    int64_t row = index / job->across * job->height;
+    int64_t column = index % job->across * job->width;
+    job->task(job->argument, (region){row, int_min(job->height, job->rows - row), column,
+                                      int_min(job->width, job->columns - column)});
+}
+
+void parallel_regions(tvmb_context *context, int64_t rows, int64_t columns, int64_t cost,
+                      region_task *task, void *argument)
+{
+    if (is_small(rows * columns, cost)) {
+        task(argument, (region){0, rows, 0, columns});
+        return;
+    }
+    /* Both sides are whole cache lines, so that a transposed operand wastes none. */
+    int64_t elements = int_ceil_divide(TASK_COST, cost);
+    int64_t across = int_ceil_divide(columns * int_min(rows, LINE), elements);
+    regions job = {task, argument, rows, columns};
+    job.width = int_round_up(int_ceil_divide(columns, across), LINE);
+    job.height = int_round_up(int_ceil_divide(elements, int_min(job.width, columns)), LINE);
+    job.across = int_ceil_divide(columns, job.width);
+    tvmb_parallel_for(context, int_ceil_divide(rows, job.height) * job.across, run_region, &job);
+}

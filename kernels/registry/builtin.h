@@ -1,0 +1,13 @@
+/* The kernels that are built in, and the instruction sets that they may use. */
+#ifndef TVMB_KERNELS_REGISTRY_BUILTIN_H
+#define TVMB_KERNELS_REGISTRY_BUILTIN_H
+
+#include <tvmb/kernel.h>
+
+/* Tables of implementations. The list, and each table, is ended by NULL. */
+extern const tvmb_implementation *const *const builtin_tables[];
+
+/* The widest instruction set that the CPU and the system support, and that TVMB_ISA allows. */
+TVMB_MUST_USE tvmb_status usable_isa(tvmb_isa *isa);
+
+#endif
