@@ -7,6 +7,7 @@ package_files = [
     '_error.py',
     '_executable.py',
     '_module.py',
+    'onnx_backend.py',
     'py.typed',
 ]
 python.install_sources(package_files, subdir: 'tvmb')
