@@ -9,6 +9,7 @@ struct tvmb_context {
     void *scratch;
     int threads;                  /* at least 1 */
     const atomic_bool *cancelled; /* may be NULL */
+    uint64_t draws;               /* the random numbers that have been drawn so far */
 };
 
 /* The threads that a request gets: what the affinity mask and cgroup quota allow when `requested`

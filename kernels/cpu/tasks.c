@@ -1,7 +1,9 @@
 /* Cutting loops into tasks for the thread pool. */
 #include "kernels/cpu/tasks.h"
 
+#include "kernels/base/checked.h"
 #include "kernels/base/integer.h"
+#include "kernels/base/status.h"
 
 enum {
     LINE = 16, /* f32 in a cache line */
@@ -74,4 +76,13 @@ void parallel_regions(tvmb_context *context, int64_t rows, int64_t columns, int6
     job.height = int_round_up(int_ceil_divide(elements, int_min(job.width, columns)), LINE);
     job.across = int_ceil_divide(columns, job.width);
     tvmb_parallel_for(context, int_ceil_divide(rows, job.height) * job.across, run_region, &job);
+}
+
+tvmb_status plan_buffers(int64_t count, int64_t length, size_t item_size, size_t *scratch_size)
+{
+    int64_t size = 0;
+    if (!checked_product(2, (int64_t[]){count, length}, (int64_t)item_size, &size))
+        return status_error(TVMB_OUT_OF_MEMORY, "the operands need too much working memory");
+    *scratch_size = (size_t)size;
+    return NULL;
 }

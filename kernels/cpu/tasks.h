@@ -17,6 +17,10 @@ typedef void range_task(void *argument, int64_t begin, int64_t end, int worker);
 void parallel_ranges(tvmb_context *context, int64_t count, int64_t cost, range_task *task,
                      void *argument);
 
+/* For a plan: asks for `count` buffers of `length` items each, and fails if no memory is as large.
+ */
+tvmb_status plan_buffers(int64_t count, int64_t length, size_t item_size, size_t *scratch_size);
+
 /* A part of a matrix. */
 typedef struct region {
     int64_t first_row;

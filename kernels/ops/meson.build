@@ -7,4 +7,5 @@ runtime_sources += files(
     'rules_elementwise.c',
     'rules_movement.c',
     'rules_products.c',
+    'rules_special.c',
 )

@@ -5,6 +5,7 @@
 
 static const char *const reduce_kinds[] = {"sum", "mean", "product", "max", "min", NULL};
 static const char *const bounds_rules[] = {"fail", "clamp", "skip", NULL};
+static const char *const region_kinds[] = {"sample_mean", "term_max", "pixel_max", NULL};
 
 /* clang-format off */
 #define NAMED(op, name, kind, member) {name, ATTRIBUTE_##kind, offsetof(op##_attributes, member)}
@@ -51,6 +52,13 @@ SCHEMA(softmax, FIELD(softmax, BOOL, logarithm));
 SCHEMA(norm, FIELD(norm, FLOAT, epsilon), FIELD(norm, BOOL, rms));
 SCHEMA(attention, FIELD(attention, FLOAT, scale), FIELD(attention, BOOL, causal),
        FIELD(attention, DIM, causal_offset), FIELD(attention, BOOL, zero_masked_rows));
+SCHEMA(fft, FIELD(fft, BOOL, inverse));
+static const attribute_info determinant_schema[] = {{NULL}};
+SCHEMA(random, FIELD(random, DTYPE, dtype), FIELD(random, DIMS, shape), FIELD(random, INT, seed),
+       FIELD(random, BOOL, normal));
+SCHEMA(suppress, FIELD(suppress, DIM, limit));
+SCHEMA(region_pool, {"kind", ATTRIBUTE_CHOICE, offsetof(region_pool_attributes, kind), region_kinds},
+       FIELD(region_pool, INTS, size), FIELD(region_pool, INT, samples));
 
 #define OP(op, least_inputs, most_inputs, outputs) \
     .name = #op, .min_inputs = (least_inputs), .max_inputs = (most_inputs), \
@@ -80,6 +88,13 @@ const op_info op_table[OP_COUNT] = {
     [OP_NORM]       = {OP(norm,       3, 3,                      1),
                        .dense_inputs = FIRST | SECOND | THIRD},
     [OP_ATTENTION]  = {OP(attention,  3, 4,                      1)},
+    [OP_FFT]        = {OP(fft,        1, 1,                      1), .dense_inputs = FIRST},
+    [OP_DETERMINANT] = {OP(determinant, 1, 1,                    1), .dense_inputs = FIRST},
+    [OP_RANDOM]     = {OP(random,     0, 0,                      1), .flags = OP_HAS_EFFECTS},
+    [OP_SUPPRESS]   = {OP(suppress,   3, 4,                      1),
+                       .dense_inputs = FIRST | SECOND},
+    [OP_REGION_POOL] = {OP(region_pool, 3, 3,                    1),
+                       .dense_inputs = FIRST | SECOND | THIRD, .flags = OP_CAN_FAIL},
 };
 /* clang-format on */
 

@@ -170,6 +170,56 @@ typedef struct attention_attributes {
     int64_t zero_masked_rows; /* a row whose scores are all minus infinity gives zeros, not NaN */
 } attention_attributes;
 
+/* fft(x): the discrete Fourier transform of x [..., N, 2], whose last axis holds real and imaginary
+ * parts. The inverse divides by N. */
+typedef struct fft_attributes {
+    int64_t inverse;
+} fft_attributes;
+
+/* determinant(x): of each matrix of x [..., N, N], giving [...]. */
+typedef struct determinant_attributes {
+    int64_t reserved; /* C has no empty struct */
+} determinant_attributes;
+
+/* random(): floats that are uniform in [0, 1), or standard normal. They follow from the seed and
+ * from how many the context has drawn before, so each call differs and each new VM repeats. */
+typedef struct random_attributes {
+    int64_t dtype;
+    dim_list shape;
+    int64_t seed;
+    int64_t normal;
+} random_attributes;
+
+/* suppress(boxes, scores, overlap[, threshold]): greedy non-maximum suppression, in f32. Boxes are
+ * [B, N, 4], the lowest corner and then the highest, and scores [B, C, N]. For each class it goes
+ * through the boxes that score above the threshold, best first, and keeps each whose intersection
+ * over union with every kept one is at most `overlap`. Both bounds have rank 0. The result is
+ * i64 [B, C, limit]: the positions of the kept boxes, and then -1. */
+typedef struct suppress_attributes {
+    dim limit;
+} suppress_attributes;
+
+/* What becomes of a bin. The first two read a grid of samples, each a blend of four pixels. */
+typedef enum region_kind {
+    REGION_SAMPLE_MEAN,
+    REGION_TERM_MAX,  /* the largest weighted pixel of any sample, as ONNX's RoiAlign has it */
+    REGION_PIXEL_MAX, /* the largest pixel that the bin touches, or zero if it touches none */
+} region_kind;
+
+/* Along one axis of a bin, so that a wild box cannot stall the kernel. */
+enum {
+    REGION_MAX_SAMPLES = 4096
+};
+
+/* region_pool(x, boxes, images): divides boxes into bins, and gives [R, size..., C]. x is
+ * [N, H, W, C] in f32 or f64. Boxes are [R, 4], in pixels: top, left, bottom, right. Images are
+ * i64 [R], and one that x lacks is an error. A sample more than a pixel outside is zero. */
+typedef struct region_pool_attributes {
+    int64_t kind;
+    int_list size;
+    int64_t samples; /* along each axis of a bin; 0 is one for each pixel that it spans */
+} region_pool_attributes;
+
 /* Files name ops by their strings, so this order is free. */
 typedef enum op_id {
     OP_MAP,
@@ -189,6 +239,11 @@ typedef enum op_id {
     OP_SOFTMAX,
     OP_NORM,
     OP_ATTENTION,
+    OP_FFT,
+    OP_DETERMINANT,
+    OP_RANDOM,
+    OP_SUPPRESS,
+    OP_REGION_POOL,
     OP_COUNT
 } op_id;
 

@@ -12,6 +12,8 @@ shape_rule map_rule, iota_rule, reduce_rule, arg_reduce_rule, cumulate_rule, top
 shape_rule matmul_rule, conv_rule, pool_rule, attention_rule;
 /* rules_movement.c */
 shape_rule concat_rule, pad_rule, gather_rule, scatter_rule;
+/* rules_special.c */
+shape_rule fft_rule, determinant_rule, random_rule, suppress_rule, region_pool_rule;
 
 /* An error in what is static: ranks, dtypes and attributes. */
 #define REFUSE(...) status_error(TVMB_INVALID_MODEL, __VA_ARGS__)
