@@ -43,5 +43,14 @@ ir_values ir_for(ir_builder *b, dim count, ir_values initial, ir_for_body *body,
 {
     counted_loop loop = {count, body, state};
     ir_values carried = with_first(b, ir_integer(b, TVMB_I64, 0), initial);
-    return without_first(ir_while(b, is_below(b, 0, count), carried, build_trip, &loop));
+    ir_value *condition = is_below(b, 0, count);
+    ir_values results = without_first(ir_while(b, condition, carried, build_trip, &loop));
+
+    /* Unlike a while loop's, the length of these stacks is known. */
+    for (size_t i = initial.count; i < results.count; i++) {
+        dim_list shape = ir_shape_of(results.at[i]);
+        shape.at[0] = dim_max(b->dims, count, 0);
+        results.at[i] = ir_reshape(b, results.at[i], shape);
+    }
+    return results;
 }

@@ -22,7 +22,25 @@ enum {
     X("", product) \
     X("", selection) \
     X("", control) \
-    X("", sequence)
+    X("", sequence) \
+    X("", convolution) \
+    X("", pooling) \
+    X("", normalization) \
+    X("", resize) \
+    X("", sampling) \
+    X("", detection) \
+    X("", recurrent) \
+    X("", attention) \
+    X("", linear_attention) \
+    X("", einsum) \
+    X("", matrix) \
+    X("", signal) \
+    X("", quantization) \
+    X("", packing) \
+    X("", loss) \
+    X("", random) \
+    X("com.microsoft", microsoft) \
+    X("com.microsoft", microsoft_attention)
 /* clang-format on */
 
 #define X(domain, group) extern const onnx_operator onnx_##group##_operators[];
