@@ -224,14 +224,27 @@ int_list onnx_int_list(const onnx_call *call, const char *name)
     return list;
 }
 
-ir_value *onnx_ints_as_tensor(const onnx_call *call, const char *name)
+static ir_value *list_as_tensor(const onnx_call *call, const char *name, tvmb_dtype dtype,
+                                const void *items, int count)
 {
     static const int64_t nothing;
     if (!onnx_has(call, name))
         return NULL;
+    return ir_constant(call->b, dtype, LIST(count), count ? items : &nothing);
+}
+
+ir_value *onnx_ints_as_tensor(const onnx_call *call, const char *name)
+{
     int count = 0;
     const int64_t *items = onnx_ints(call, name, &count);
-    return ir_constant(call->b, TVMB_I64, LIST(count), count ? items : &nothing);
+    return list_as_tensor(call, name, TVMB_I64, items, count);
+}
+
+ir_value *onnx_floats_as_tensor(const onnx_call *call, const char *name)
+{
+    int count = 0;
+    const float *items = onnx_floats(call, name, &count);
+    return list_as_tensor(call, name, TVMB_F32, items, count);
 }
 
 ir_value *onnx_moved_ints(const onnx_call *call, const char *name, int index, int since)

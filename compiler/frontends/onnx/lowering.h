@@ -28,9 +28,9 @@ typedef void onnx_lowering(ir_builder *b, onnx_call *call);
 /* A file's rows end with {0}. */
 typedef struct onnx_operator {
     const char *name;
-    int since; /* the first opset whose meaning the lowering implements */
+    int64_t since; /* the first opset whose meaning the lowering implements */
     onnx_lowering *lower;
-    int variant;        /* tells apart the operators that share a lowering */
+    int64_t variant;    /* tells apart the operators that share a lowering */
     const char *limits; /* what it refuses, as a phrase for the manual; NULL for nothing */
 } onnx_operator;
 
@@ -72,7 +72,8 @@ const float *onnx_floats(const onnx_call *call, const char *name, int *count);
 const char *const *onnx_strings(const onnx_call *call, const char *name, int *count);
 /* A list of at most TVMB_MAX_RANK numbers, all far enough from overflow to serve as dims. */
 int_list onnx_int_list(const onnx_call *call, const char *name);
-/* An i64 vector, or NULL. */
+/* An f32 or i64 vector, or NULL. */
+ir_value *onnx_floats_as_tensor(const onnx_call *call, const char *name);
 ir_value *onnx_ints_as_tensor(const onnx_call *call, const char *name);
 /* The same, of an attribute that became input `index` in opset `since`. */
 ir_value *onnx_moved_ints(const onnx_call *call, const char *name, int index, int since);

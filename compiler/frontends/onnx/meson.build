@@ -14,6 +14,7 @@ compiler_sources += files(
     'core/elementwise.c',
     'core/generator.c',
     'core/index.c',
+    'core/ngram.c',
     'core/product.c',
     'core/reduction.c',
     'core/selection.c',

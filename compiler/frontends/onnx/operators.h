@@ -20,6 +20,7 @@ enum {
     X("", index) \
     X("", reduction) \
     X("", product) \
+    X("", ngram) \
     X("", selection) \
     X("", control) \
     X("", sequence) \

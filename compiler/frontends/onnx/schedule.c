@@ -176,7 +176,7 @@ static void find_operator(walk *w, onnx_step *step)
     else if (version < step->row->since)
         refuse(whole, node,
                arena_format(whole->memory, " (of opset %d; it is supported from %d)", (int)version,
-                            step->row->since));
+                            (int)step->row->since));
     step->opset = (int)version;
 }
 

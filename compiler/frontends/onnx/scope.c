@@ -120,7 +120,7 @@ static onnx_call begin_call(ir_builder *b, onnx_scope *scope, const onnx_step *s
     scope->importer->steps_left--;
 
     onnx_call call = {.opset = step->opset,
-                      .variant = step->row ? step->row->variant : 0,
+                      .variant = step->row ? (int)step->row->variant : 0,
                       .input_count = (int)node->inputs.count,
                       .output_count = (int)node->outputs.count,
                       .inputs = ARENA_NEW(b->memory, ir_value *, node->inputs.count),

@@ -2,9 +2,12 @@
 #include "compiler/frontends/onnx/branch.h"
 #include "compiler/ir/counted_loop.h"
 
-static ir_values part_of(ir_values all, size_t first, size_t end)
+static ir_values part_of(ir_builder *b, ir_values all, size_t first, size_t end)
 {
-    return (ir_values){first < end ? all.at + first : NULL, end - first, end - first};
+    ir_values part = {ARENA_NEW(b->memory, ir_value *, end - first), 0, end - first};
+    for (size_t i = first; i < end && i < all.count; i++)
+        part.at[part.count++] = all.at[i];
+    return part;
 }
 
 static void append_all(ir_builder *b, ir_values *list, ir_values more)
@@ -80,14 +83,14 @@ static void lower_trip(ir_builder *b, ir_trip *trip, void *state)
     ir_values inputs = {0};
     ARRAY_PUSH(b->memory, inputs, as_declared(b, trip->carried.at[0], &declared[0]));
     ARRAY_PUSH(b->memory, inputs, as_declared(b, ir_integer(b, TVMB_BOOL, 1), &declared[1]));
-    append_all(b, &inputs, part_of(trip->carried, 1, count));
+    append_all(b, &inputs, part_of(b, trip->carried, 1, count));
     ir_values results = onnx_lower_subgraph(b, l->call, l->body, inputs);
 
     ir_value *number = ir_binary_number(b, FN_ADD, trip->carried.at[0], 1);
     trip->condition = goes_on(b, l, onnx_as_scalar(b, results.at[0]), number);
     ARRAY_PUSH(b->memory, trip->next, number);
-    append_all(b, &trip->next, part_of(results, 1, count));
-    trip->scanned = part_of(results, count, results.count);
+    append_all(b, &trip->next, part_of(b, results, 1, count));
+    trip->scanned = part_of(b, results, count, results.count);
 }
 
 static void lower_loop(ir_builder *b, onnx_call *call)
@@ -104,7 +107,7 @@ static void lower_loop(ir_builder *b, onnx_call *call)
     condition = goes_on(b, &l, condition, l.initial.at[0]);
     ir_values results = ir_while(b, condition, l.initial, lower_trip, &l);
     onnx_copy_marks(b, call->scope->importer, results, l.initial);
-    set_outputs(b, call, part_of(results, 1, results.count));
+    set_outputs(b, call, part_of(b, results, 1, results.count));
 }
 
 /* ---- Scan ---- */
@@ -127,7 +130,8 @@ static scan read_scan(ir_builder *b, const onnx_call *call, int first_input)
         ir_fail(b, TVMB_INVALID_MODEL, "num_scan_inputs must be from 1 to %zu", inputs.count);
     size_t state_count = inputs.count - (size_t)scanned;
     return (scan){call, body_of(b, call, inputs.count, state_count),
-                  part_of(inputs, 0, state_count), part_of(inputs, state_count, inputs.count)};
+                  part_of(b, inputs, 0, state_count),
+                  part_of(b, inputs, state_count, inputs.count)};
 }
 
 /* An entry of a list that has one for each sequence, or is absent and means zeros. */
@@ -148,8 +152,8 @@ static void scan_step(ir_builder *b, dim index, ir_trip *trip, void *state)
     for (size_t i = 0; i < s->sequences.count; i++)
         ARRAY_PUSH(b->memory, inputs, ir_index(b, s->sequences.at[i], 0, index));
     ir_values results = onnx_lower_subgraph(b, s->call, s->body, inputs);
-    trip->next = part_of(results, 0, s->states.count);
-    trip->scanned = part_of(results, s->states.count, results.count);
+    trip->next = part_of(b, results, 0, s->states.count);
+    trip->scanned = part_of(b, results, s->states.count, results.count);
 }
 
 static dim common_length(ir_builder *b, ir_values sequences)

@@ -3,14 +3,6 @@
 
 #include <math.h>
 
-static ir_value *float_list(ir_builder *b, const onnx_call *call, const char *name)
-{
-    static const float nothing;
-    int count = 0;
-    const float *items = onnx_floats(call, name, &count);
-    return ir_constant(b, TVMB_F32, LIST(count), count ? items : &nothing);
-}
-
 static ir_value *constant_value(ir_builder *b, const onnx_call *call)
 {
     if (onnx_has(call, "value"))
@@ -24,7 +16,7 @@ static ir_value *constant_value(ir_builder *b, const onnx_call *call)
     if (onnx_has(call, "value_float"))
         return ir_number(b, TVMB_F32, onnx_float(call, "value_float", 0));
     if (onnx_has(call, "value_floats"))
-        return float_list(b, call, "value_floats");
+        return onnx_floats_as_tensor(call, "value_floats");
     if (onnx_has(call, "value_string") || onnx_has(call, "value_strings"))
         ir_fail(b, TVMB_UNSUPPORTED, "the element type string is not supported");
     ir_fail(b, TVMB_INVALID_MODEL, "it has no value");

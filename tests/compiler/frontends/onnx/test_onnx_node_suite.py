@@ -1,0 +1,106 @@
+"""The node tests of the onnx package, with every input left as a run-time input.
+
+The counted set is the tests whose inputs and outputs are bool, integer, f16, f32 or f64 tensors,
+apart from training, random operators and other domains. Each of those passes, or is listed below
+with the reason it is refused for. Any other test may be refused, but may not give a wrong answer.
+"""
+
+import re
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto
+from onnx.backend.test.loader import load_model_tests
+
+import tvmb
+import tvmb.onnx_backend
+from support.onnx_text import LEVELS, assert_same
+
+# From a pattern of test names to words of the error.
+REFUSALS = {
+    r"test_image_decoder_.*": "unsupported operators: ImageDecoder",
+}
+
+COUNTED_TYPES = {
+    TensorProto.DataType.Value(name)
+    for name in ["BOOL", "FLOAT16", "FLOAT", "DOUBLE"]
+    + [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
+}
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # the generators overflow and divide by zero on purpose
+    CASES = load_model_tests(kind="node")
+
+
+def is_random(case):
+    return "training_dropout" in case.name or any(
+        node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
+        for node in case.model.graph.node
+    )
+
+
+def is_counted(case):
+    graph = case.model.graph
+    types = {port.type.tensor_type.elem_type for port in [*graph.input, *graph.output]}
+    return (
+        types <= COUNTED_TYPES
+        and all(node.domain in ("", "ai.onnx") for node in graph.node)
+        and "training" not in case.name
+        and not is_random(case)
+    )
+
+
+def known_refusal(case):
+    return next((words for name, words in REFUSALS.items() if re.fullmatch(name, case.name)), None)
+
+
+def as_array(value):
+    return (
+        onnx.numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+    )
+
+
+def check(case, opt_level):
+    model = tvmb.onnx_backend.prepare(case.model, opt_level=opt_level, threads=1)
+    for inputs, outputs in case.data_sets:
+        expected = [as_array(output) for output in outputs]
+        # The stated tolerance is finer than bf16, for which ONNX's own runner allows 2^-6.
+        rtol = 2**-6 if any(array.dtype.name == "bfloat16" for array in expected) else 1e-3
+        assert_same(model.run([as_array(value) for value in inputs]), expected, rtol, atol=1e-5)
+
+
+def cases(wanted):
+    return [pytest.param(case, id=case.name) for case in CASES if wanted(case)]
+
+
+@pytest.mark.parametrize("opt_level", LEVELS)
+@pytest.mark.parametrize("case", cases(lambda case: is_counted(case) and not known_refusal(case)))
+def test_passes(case, opt_level):
+    check(case, opt_level)
+
+
+@pytest.mark.parametrize("case", cases(lambda case: is_counted(case) and known_refusal(case)))
+def test_is_refused_with_a_reason(case):
+    with pytest.raises(tvmb.Error, match=known_refusal(case)) as caught:
+        tvmb.from_onnx(case.model)
+    assert caught.value.code == "unsupported"
+
+
+@pytest.mark.parametrize("case", cases(lambda case: not is_counted(case) and not is_random(case)))
+def test_passes_or_is_refused(case):
+    if tvmb.onnx_backend.is_compatible(case.model):
+        check(case, opt_level=2)
+        return
+    with pytest.raises(tvmb.Error) as caught:
+        tvmb.from_onnx(case.model)
+    assert caught.value.code == "unsupported"
+
+
+def test_at_least_98_percent_of_the_counted_set_pass():
+    counted = [case for case in CASES if is_counted(case)]
+    refused = [case for case in counted if known_refusal(case)]
+    assert len(counted) > 1800
+    assert len(refused) <= 0.02 * len(counted)
+    assert {known_refusal(case) for case in refused} == set(REFUSALS.values())
