@@ -2,3 +2,5 @@ subdir('ir')
 subdir('frontends')
 subdir('passes')
 subdir('codegen')
+
+compiler_sources += files('api.c')

@@ -6,6 +6,7 @@
 
 typedef struct import_job {
     ir_module *module;
+    tvmb_format format;
     byte_span content;     /* lives as long as the module */
     const char *directory; /* of external weights; NULL for a model from memory without one */
     const tvmb_input_override *overrides;

@@ -1,2 +1,4 @@
+compiler_sources += files('frontend.c')
+
 subdir('json')
 subdir('onnx')

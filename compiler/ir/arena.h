@@ -5,7 +5,7 @@
 #define TVMB_COMPILER_IR_ARENA_H
 
 #include "kernels/base/file.h"
-#include "kernels/base/status.h"
+#include "kernels/base/text.h"
 
 #include <setjmp.h>
 
@@ -38,6 +38,10 @@ __attribute__((returns_nonnull)) void *arena_allocate(arena *memory, size_t coun
 
 __attribute__((returns_nonnull)) void *arena_copy(arena *memory, const void *bytes, size_t size);
 PRINTF_LIKE(2) char *arena_format(arena *memory, const char *format, ...);
+/* Finishes a text, whose string then lives as long as the arena. */
+char *arena_take_text(arena *memory, text *written);
+/* Keeps a failure's message as long as the arena, but throws running out of memory on. */
+const char *arena_take_message(arena *memory, tvmb_status status);
 /* Maps a file for the life of the arena. */
 byte_span arena_map_file(arena *memory, const char *path);
 /* Calls `cleanup(resource)` when the arena dies, or at once if that cannot be arranged. */

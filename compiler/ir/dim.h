@@ -1,6 +1,6 @@
-/* Dimensions as expressions over symbols, interned in a canonical form: a polynomial over atoms,
- * where an atom is a symbol or an operation that did not simplify. Equal handles mean equal values;
- * unequal handles prove nothing.
+/* Dimensions as expressions over symbols, interned in a canonical form: a sum of multiples of
+ * products. Products are never multiplied out, so that a reshape's factors cancel on sight. Equal
+ * handles mean equal values; unequal handles prove nothing.
  *
  * A dim of at least -2^62 is that very number, so static shapes are plain integers and `d == 1` is
  * a proof. Lower values are handles, so never do C arithmetic or ordering on a dim before
@@ -28,10 +28,14 @@ typedef struct dim_range {
 typedef enum dim_kind {
     DIM_KIND_SYMBOL,
     DIM_KIND_SUM,       /* the sum of coefficient * factor over the terms, plus `constant` */
-    DIM_KIND_PRODUCT,   /* of two or more atoms */
+    DIM_KIND_PRODUCT,   /* of two or more factors, none a number or a product */
     DIM_KIND_OPERATION, /* `operation` of two operands */
     DIM_KIND_SELECT,    /* operands: condition, value if not zero, value if zero */
 } dim_kind;
+
+enum {
+    DIM_MAX_OPERANDS = 32
+};
 
 typedef struct dim_expression {
     dim_kind kind;
@@ -43,6 +47,8 @@ typedef struct dim_expression {
     const char *name; /* of a symbol; unique in its table */
     dim_range range;
     int depth;
+    int64_t written_size; /* in operands, with shared ones counted each time; saturates */
+    size_t symbols_end;   /* its symbols all have lower indices than this */
 } dim_expression;
 
 typedef struct dim_table {
@@ -50,6 +56,7 @@ typedef struct dim_table {
     ARRAY(const dim_expression *) expressions;
     table interned;
     table symbols;
+    size_t renamed;
 } dim_table;
 
 static inline bool dim_is_constant(dim value)
@@ -68,9 +75,6 @@ static inline const dim_expression *dim_expression_of(const dim_table *dims, dim
     return dims->expressions.at[dim_index(handle)];
 }
 
-/* Makes `copy` hold the same handles, sharing the expressions of `original`. */
-void dim_table_copy(dim_table *copy, const dim_table *original);
-
 /* Any int64_t as a dim. Needed for numbers from a model, which may be very negative. */
 dim dim_of(dim_table *dims, int64_t number);
 /* The inverse: false if the dim is no number. */
@@ -80,6 +84,8 @@ dim dim_symbol(dim_table *dims, const char *name);
 /* A symbol unlike any other, named after `hint`. */
 dim dim_fresh(dim_table *dims, const char *hint, dim_range range);
 bool dim_is_symbol(const dim_table *dims, dim value);
+/* Whether the dim's symbols were all made while the table held under `count` expressions. */
+bool dim_predates(const dim_table *dims, dim value, size_t count);
 dim_range dim_range_of(const dim_table *dims, dim value);
 
 dim dim_apply(dim_table *dims, dim_operation operation, dim left, dim right);
@@ -97,10 +103,23 @@ dim dim_at_most(dim_table *dims, dim left, dim right);
 dim dim_equal(dim_table *dims, dim left, dim right);
 dim dim_select(dim_table *dims, dim condition, dim if_true, dim if_false);
 dim dim_product(dim_table *dims, const dim *factors, int count);
+/* An expression other than a symbol, made anew of other operands. It may belong to another table.
+ */
+dim dim_rebuild(dim_table *dims, const dim_expression *expression, const dim *operands);
+
+typedef enum verdict {
+    VERDICT_FALSE,
+    VERDICT_TRUE,
+    VERDICT_UNKNOWN
+} verdict;
+
+verdict dim_decide(dim_table *dims, dim_relation relation, dim left, dim right);
 
 /* As in "2*batch + min(length, 512)". Operations are written as calls: floordiv, mod, min, max,
  * broadcast, less, equal and select. A symbol that is no identifier stands in single quotes. */
 void dim_print(text *out, const dim_table *dims, dim value);
+/* For people: an unreadably long formula is given as "?". */
+void dim_print_briefly(text *out, const dim_table *dims, dim value);
 const char *dim_to_string(dim_table *dims, dim value);
 
 /* Reads what dim_print writes, and also brackets and the operators // and %. `resolve` gives each

@@ -160,11 +160,12 @@ struct tvmb_module {
 TVMB_MUST_USE tvmb_status ir_module_create(tvmb_registry *registry,
                                            void (*fill)(ir_module *module, void *argument),
                                            void *argument, ir_module **module);
-/* Makes an empty module a copy of another, which it keeps alive to share the weights. */
-void ir_module_copy(ir_module *copy, const ir_module *original);
 /* Names and metadata are copied. */
 ir_function *ir_add_function(ir_module *module, const char *name);
 void ir_add_metadata(ir_module *module, const char *key, const char *value);
+/* These give NULL if there is none. */
+ir_function *ir_find_function(const ir_module *module, const char *name);
+ir_value *ir_find_input(const ir_function *function, const char *name);
 /* The readable form. */
 void ir_print(text *out, const ir_module *module);
 
@@ -172,6 +173,7 @@ void ir_print(text *out, const ir_module *module);
 
 tensor_type ir_type_of(const ir_value *value);
 /* As in "f32[batch, 3]". */
+void ir_print_type(text *out, const dim_table *dims, const ir_value *value);
 const char *ir_type_string(ir_module *module, const ir_value *value);
 bool ir_same_shape(const ir_value *left, const ir_value *right);
 /* The number of elements, or -1 if it is not fixed. */

@@ -1,2 +1,5 @@
 compiler_sources += files(
+    'pipeline.c',
+    'rewrite.c',
+    'tidy.c',
 )

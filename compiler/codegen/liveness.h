@@ -1,0 +1,32 @@
+/* Which virtual registers are live where. */
+#ifndef TVMB_COMPILER_CODEGEN_LIVENESS_H
+#define TVMB_COMPILER_CODEGEN_LIVENESS_H
+
+#include "compiler/codegen/assembly.h"
+
+/* A run of instructions that is entered at its first and left after its last. */
+typedef struct basic_block {
+    ARRAY(instruction *) instructions; /* the first is a label */
+    ARRAY(struct basic_block *) predecessors;
+    ARRAY(reg) live_in;
+    ARRAY(reg) live_out;
+    reg marks[2]; /* the last register added to each of those */
+} basic_block;
+
+typedef ARRAY(basic_block *) basic_blocks;
+
+/* Splits the finished code into blocks, in order, and finds the registers live at their edges. */
+basic_blocks find_liveness(assembly *code);
+
+/* Visits the operands of an instruction that are registers other than constants. */
+typedef struct register_cursor {
+    operand_cursor operands;
+    uint32_t *words;
+    uint32_t *word;
+    operand_role role;
+} register_cursor;
+
+register_cursor registers_of(const instruction *of);
+bool register_next(register_cursor *cursor);
+
+#endif

@@ -1,0 +1,227 @@
+/* Reading a model: telling its format, applying the user's overrides, and finding its weights. */
+#include "compiler/frontends/frontend.h"
+
+#include "compiler/ir/copy.h"
+#include "compiler/passes/passes.h"
+
+#include <string.h>
+
+/* ---- Inputs ---- */
+
+const tvmb_input_override *import_find_override(const import_job *job, const char *name)
+{
+    for (size_t i = 0; i < job->override_count; i++) {
+        if (strcmp(job->overrides[i].name, name) == 0) {
+            job->overrides_used[i] = true;
+            return &job->overrides[i];
+        }
+    }
+    return NULL;
+}
+
+static dim named_symbol(void *dims, const char *name)
+{
+    return dim_symbol(dims, name);
+}
+
+static tensor_type override_shape(ir_builder *b, const char *written, const tensor_type *declared)
+{
+    dim_list shape = {0};
+    for (const char *at = written; *at; at += *at == ',') {
+        size_t length = strcspn(at, ",");
+        const char *size = arena_format(b->memory, "%.*s", (int)length, at);
+        ir_list_push(b, &shape, dim_parse(b->dims, size, named_symbol, b->dims));
+        at += length;
+    }
+    if (declared->rank != RANK_UNKNOWN && declared->rank != shape.count)
+        ir_fail(b, TVMB_INVALID_ARGUMENT, "it has %d axes, but the shape \"%s\" has %d",
+                declared->rank, written, (int)shape.count);
+    tensor_type type = {declared->dtype, (int)shape.count};
+    memcpy(type.shape, shape.at, sizeof type.shape);
+    return type;
+}
+
+ir_value *import_input(import_job *job, ir_builder *b, ir_function *function, const char *name,
+                       const tensor_type *declared)
+{
+    ir_builder named = *b;
+    named.source = arena_format(b->memory, "input \"%s\"", name);
+    const tvmb_input_override *override = import_find_override(job, name);
+    if (override && override->value)
+        return ir_constant_from_tensor(&named, override->value, declared);
+
+    tensor_type type = override ? override_shape(&named, override->shape, declared) : *declared;
+    if (type.rank == RANK_UNKNOWN)
+        ir_fail(&named, TVMB_INVALID_MODEL,
+                "the model does not give its rank; supply a shape for it, as in --shape %s=batch,3",
+                name);
+    return ir_add_input(job->module, function, name, &type);
+}
+
+static void check_overrides(const import_job *job, bool read)
+{
+    for (size_t i = 0; i < job->override_count; i++) {
+        const tvmb_input_override *override = &job->overrides[i];
+        tvmb_status status = NULL;
+        if (!override->name || !override->shape == !override->value)
+            status = status_error(TVMB_INVALID_ARGUMENT,
+                                  "an override needs a name, and a shape or a value");
+        else if (read && !job->overrides_used[i])
+            status = status_error(TVMB_NOT_FOUND,
+                                  "the model has no input \"%s\", or it is overridden twice",
+                                  override->name);
+        arena_check(&job->module->memory, status);
+    }
+}
+
+/* ---- Weights in other files ---- */
+
+static bool leaves_directory(const char *name)
+{
+    for (const char *part = name; *part; part += strspn(part, "/")) {
+        size_t length = strcspn(part, "/");
+        if (length == 2 && strncmp(part, "..", 2) == 0)
+            return true;
+        part += length;
+    }
+    return name[0] == '/';
+}
+
+typedef struct external_file {
+    arena *memory;
+    const char *path;
+    byte_span content;
+} external_file;
+
+static void map_external_file(void *argument)
+{
+    external_file *file = argument;
+    file->content = arena_map_file(file->memory, file->path);
+    arena_check(file->memory,
+                status_within(file_refuse_lfs_pointer(file->content), "%s", file->path));
+}
+
+/* The name is judged and not where it leads, because model hubs' caches are folders of links. */
+byte_span import_external_file(import_job *job, const char *name)
+{
+    arena *memory = &job->module->memory;
+    const byte_span *known = table_get(&job->external_files, name, strlen(name)).pointer;
+    if (known)
+        return *known;
+    if (leaves_directory(name))
+        arena_throw(memory,
+                    status_error(TVMB_INVALID_MODEL,
+                                 "external data \"%s\" lies outside the model's folder", name));
+    if (!job->directory)
+        arena_throw(memory, status_error(TVMB_NOT_FOUND,
+                                         "external data \"%s\" needs the model's folder: read the "
+                                         "model from its file, or give a directory",
+                                         name));
+
+    external_file *file = ARENA_NEW(memory, external_file, 1);
+    *file = (external_file){memory, arena_format(memory, "%s/%s", job->directory, name)};
+    arena_check(memory,
+                status_within(arena_protect(memory, map_external_file, file), "external data"));
+    table_put(memory, &job->external_files, name, strlen(name))->pointer = &file->content;
+    return file->content;
+}
+
+/* ---- Models ---- */
+
+static bool looks_like_json(byte_span content)
+{
+    size_t at = content.size >= 3 && memcmp(content.data, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    while (at < content.size && content.data[at] && strchr(" \t\r\n", content.data[at]))
+        at++;
+    return at < content.size && content.data[at] == '{';
+}
+
+static bool starts_with(byte_span content, const char *prefix)
+{
+    return content.size >= strlen(prefix) && memcmp(content.data, prefix, strlen(prefix)) == 0;
+}
+
+static tvmb_status refuse_known_strangers(byte_span content)
+{
+    if (content.size == 0)
+        return status_error(TVMB_INVALID_MODEL, "the model is empty");
+    if (starts_with(content, "PK\3\4"))
+        return status_error(TVMB_INVALID_MODEL, "this is a zip archive, not an ONNX or JSON model");
+    if (starts_with(content, "\xFF\xFE") || starts_with(content, "\xFE\xFF"))
+        return status_error(TVMB_INVALID_MODEL, "this is UTF-16 text; save a JSON graph as UTF-8");
+    return file_refuse_lfs_pointer(content);
+}
+
+typedef struct import_request {
+    tvmb_import_options options;
+    const char *path; /* NULL for a model in memory */
+    byte_span content;
+} import_request;
+
+static const char *directory_of(arena *memory, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? arena_format(memory, "%.*s", (int)(slash - path), path) : ".";
+}
+
+static void import_content(void *argument)
+{
+    import_job *job = argument;
+    arena_check(&job->module->memory, refuse_known_strangers(job->content));
+    check_overrides(job, false);
+    if (job->format == TVMB_FORMAT_JSON ||
+        (job->format == TVMB_FORMAT_DETECT && looks_like_json(job->content)))
+        json_import(job);
+    else
+        onnx_import(job);
+    check_overrides(job, true);
+    tidy(job->module);
+}
+
+static void import(ir_module *module, void *argument)
+{
+    const import_request *request = argument;
+    arena *memory = &module->memory;
+    import_job job = {
+        .module = module,
+        .format = request->options.format,
+        .directory = request->options.directory,
+        .overrides = request->options.overrides,
+        .override_count = request->options.override_count,
+        .overrides_used = ARENA_NEW(memory, bool, request->options.override_count),
+    };
+    if (!request->path) {
+        job.content = (byte_span){arena_copy(memory, request->content.data, request->content.size),
+                                  request->content.size};
+        import_content(&job);
+        return;
+    }
+    job.content = arena_map_file(memory, request->path);
+    if (!job.directory)
+        job.directory = directory_of(memory, request->path);
+    arena_check(memory,
+                status_within(arena_protect(memory, import_content, &job), "%s", request->path));
+}
+
+static tvmb_status load(import_request request, const tvmb_import_options *options,
+                        tvmb_module **module)
+{
+    *module = NULL;
+    TRY(options_read(&request.options, sizeof request.options, options));
+    if (request.options.format > TVMB_FORMAT_ONNX)
+        return status_error(TVMB_UNSUPPORTED, "there is no model format %d",
+                            request.options.format);
+    return ir_module_create(request.options.registry, import, &request, module);
+}
+
+tvmb_status tvmb_module_load(const char *path, const tvmb_import_options *options,
+                             tvmb_module **module)
+{
+    return load((import_request){.path = path}, options, module);
+}
+
+tvmb_status tvmb_module_load_memory(const void *bytes, size_t size,
+                                    const tvmb_import_options *options, tvmb_module **module)
+{
+    return load((import_request){.content = {bytes, size}}, options, module);
+}

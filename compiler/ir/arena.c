@@ -1,0 +1,169 @@
+/* The compiler's bump allocator, and the unwinding of its failures. */
+#include "compiler/ir/arena.h"
+
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    BLOCK_SIZE = 64 * 1024,
+    /* A larger request gets a block to itself, so at most a quarter of a block is wasted. */
+    LARGE_REQUEST = BLOCK_SIZE / 4,
+};
+
+struct arena_block {
+    struct arena_block *older;
+    alignas(max_align_t) char bytes[];
+};
+
+struct arena_cleanup {
+    struct arena_cleanup *older;
+    void (*run)(void *);
+    void *resource;
+};
+
+void arena_free(arena *memory)
+{
+    while (memory->cleanups) {
+        struct arena_cleanup *cleanup = memory->cleanups;
+        memory->cleanups = cleanup->older;
+        cleanup->run(cleanup->resource);
+        free(cleanup);
+    }
+    while (memory->blocks) {
+        struct arena_block *block = memory->blocks;
+        memory->blocks = block->older;
+        free(block);
+    }
+    *memory = (arena){0};
+}
+
+tvmb_status arena_protect(arena *memory, void (*work)(void *), void *argument)
+{
+    jmp_buf handler;
+    jmp_buf *outer = memory->handler;
+    memory->handler = &handler;
+    if (setjmp(handler) == 0)
+        work(argument);
+    memory->handler = outer;
+
+    tvmb_status failure = memory->failure;
+    memory->failure = NULL;
+    return failure;
+}
+
+void arena_throw(arena *memory, tvmb_status status)
+{
+    memory->failure = status;
+    longjmp(*memory->handler, 1);
+}
+
+static char *add_block(arena *memory, size_t size)
+{
+    struct arena_block *block = calloc(1, sizeof *block + size);
+    if (!block)
+        arena_throw(memory, status_out_of_memory());
+    block->older = memory->blocks;
+    memory->blocks = block;
+    return block->bytes;
+}
+
+void *arena_allocate(arena *memory, size_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
+        arena_throw(memory, status_out_of_memory());
+    if (bytes > LARGE_REQUEST)
+        return add_block(memory, bytes);
+
+    bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    if (!memory->next || bytes > memory->room) {
+        memory->next = add_block(memory, BLOCK_SIZE);
+        memory->room = BLOCK_SIZE;
+    }
+    char *allocated = memory->next;
+    memory->next += bytes;
+    memory->room -= bytes;
+    return allocated;
+}
+
+void *arena_copy(arena *memory, const void *bytes, size_t size)
+{
+    void *copy = arena_allocate(memory, size, 1);
+    if (size)
+        memcpy(copy, bytes, size);
+    return copy;
+}
+
+char *arena_format(arena *memory, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+
+    size_t size = length < 0 ? 1 : (size_t)length + 1;
+    char *string = arena_allocate(memory, size, 1);
+    va_start(arguments, format);
+    vsnprintf(string, size, format, arguments);
+    va_end(arguments);
+    return string;
+}
+
+char *arena_take_text(arena *memory, text *written)
+{
+    char *string;
+    arena_check(memory, text_finish(written, &string));
+    arena_defer(memory, free, string);
+    return string;
+}
+
+static void free_status(void *status)
+{
+    tvmb_status_free(status);
+}
+
+const char *arena_take_message(arena *memory, tvmb_status status)
+{
+    if (tvmb_status_code(status) == TVMB_OUT_OF_MEMORY)
+        arena_throw(memory, status);
+    arena_defer(memory, free_status, status);
+    return tvmb_status_message(status);
+}
+
+void arena_defer(arena *memory, void (*cleanup)(void *), void *resource)
+{
+    struct arena_cleanup *added = malloc(sizeof *added);
+    if (!added) {
+        cleanup(resource);
+        arena_throw(memory, status_out_of_memory());
+    }
+    *added = (struct arena_cleanup){memory->cleanups, cleanup, resource};
+    memory->cleanups = added;
+}
+
+static void unmap(void *mapping)
+{
+    file_unmap(*(byte_span *)mapping);
+}
+
+byte_span arena_map_file(arena *memory, const char *path)
+{
+    byte_span *mapping = ARENA_NEW(memory, byte_span, 1);
+    arena_check(memory, file_map(path, mapping));
+    arena_defer(memory, unmap, mapping);
+    return *mapping;
+}
+
+void *arena_make_room(arena *memory, void *items, size_t count, size_t *capacity, size_t size)
+{
+    if (count < *capacity)
+        return items;
+    size_t larger = count < 2 ? 4 : 2 * count;
+    void *moved = arena_allocate(memory, larger, size);
+    if (count)
+        memcpy(moved, items, count * size);
+    *capacity = larger;
+    return moved;
+}

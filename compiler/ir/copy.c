@@ -1,0 +1,264 @@
+/* Replaying one module's nodes through the builder of another. */
+#include "compiler/ir/copy.h"
+
+#include "compiler/ir/control.h"
+#include "compiler/ir/node.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+/* What an expression of the original has become. A loop's body may be replayed with new symbols,
+ * which starts a new generation and outdates every formula. */
+typedef struct translation {
+    dim value;
+    uint64_t generation;
+} translation;
+
+typedef struct copier {
+    const ir_module *original;
+    dim_table *dims;
+    ir_value **values;         /* by the original's id */
+    translation *translations; /* by the original's dim_index */
+    uint64_t generation;
+} copier;
+
+static void bind_symbol(copier *c, dim symbol, dim value)
+{
+    translation *entry = &c->translations[dim_index(symbol)];
+    c->generation += entry->generation != 0;
+    *entry = (translation){value, c->generation};
+}
+
+static dim translate(copier *c, dim value)
+{
+    if (dim_is_constant(value))
+        return value;
+    const dim_expression *expression = dim_expression_of(&c->original->dims, value);
+    translation *entry = &c->translations[dim_index(value)];
+    if (expression->kind == DIM_KIND_SYMBOL && !entry->generation)
+        arena_throw(
+            c->dims->memory,
+            status_error(TVMB_INVALID_MODEL, "nothing gives \"%s\" its value", expression->name));
+
+    if (expression->kind != DIM_KIND_SYMBOL && entry->generation != c->generation) {
+        dim *operands = ARENA_NEW(c->dims->memory, dim, expression->count);
+        for (int i = 0; i < expression->count; i++)
+            operands[i] = translate(c, expression->operands[i]);
+        *entry = (translation){dim_rebuild(c->dims, expression, operands), c->generation};
+    }
+    return entry->value;
+}
+
+static void define(copier *c, const ir_value *original, ir_value *copy)
+{
+    c->values[original->id] = copy;
+    if (!copy->name)
+        copy->name = original->name;
+    for (int axis = 0; axis < original->rank; axis++) {
+        if (original->binds >> axis & 1)
+            bind_symbol(c, original->shape[axis], copy->shape[axis]);
+    }
+}
+
+static ir_values copies_of(copier *c, ir_value *const *originals, size_t count)
+{
+    ir_values copies = {ARENA_NEW(c->dims->memory, ir_value *, count), count, count};
+    for (size_t i = 0; i < count; i++)
+        copies.at[i] = c->values[originals[i]->id];
+    return copies;
+}
+
+static ir_values copy_region(copier *c, ir_builder *b, const ir_region *region);
+
+typedef struct control_copy {
+    copier *c;
+    const ir_node *node;
+} control_copy;
+
+static ir_values copy_branch(ir_builder *b, bool condition, void *state)
+{
+    const control_copy *job = state;
+    return copy_region(job->c, b, job->node->regions[condition ? 0 : 1]);
+}
+
+static void copy_trip(ir_builder *b, ir_trip *trip, void *state)
+{
+    const control_copy *job = state;
+    const ir_region *body = job->node->regions[0];
+    for (size_t i = 0; i < body->parameters.count; i++)
+        define(job->c, body->parameters.at[i], trip->carried.at[i]);
+    ir_values results = copy_region(job->c, b, body);
+    trip->condition = results.at[0];
+    trip->next = (ir_values){results.at + 1, results.count - 1, 0};
+}
+
+/* A check that can only fail stays a check: it may stand in a branch that never runs. */
+static void copy_check(copier *c, ir_builder *b, const ir_node *node)
+{
+    check_attributes check = *(const check_attributes *)node->attributes;
+    check.left = translate(c, check.left);
+    check.right = translate(c, check.right);
+    if (dim_decide(b->dims, check.relation, check.left, check.right) != VERDICT_TRUE)
+        ir_check(b, &check, node->message);
+}
+
+static void copy_read(copier *c, ir_builder *b, const ir_node *node, ir_value *x)
+{
+    const read_attributes *read = node->attributes;
+    dim_range range = dim_range_of(&c->original->dims, read->symbol);
+    dim value = node->op == IR_READ ? ir_to_dim(b, x, read->index, range) : ir_list_length(b, x);
+    bind_symbol(c, read->symbol, value);
+}
+
+static void copy_op(copier *c, ir_builder *b, const ir_node *node, ir_values inputs,
+                    ir_value **outputs)
+{
+    alignas(max_align_t) char attributes[ATTRIBUTES_MAX_SIZE];
+    const op_info *info = ir_op_info(node->op);
+    memcpy(attributes, node->attributes, info->attributes_size);
+    dim *slots[ATTRIBUTES_MAX_DIMS];
+    int count = attributes_find_dims(info->schema, attributes, slots);
+    for (int i = 0; i < count; i++)
+        *slots[i] = translate(c, *slots[i]);
+    ir_emit_all(b, node->op, attributes, inputs.at, (int)inputs.count, outputs);
+}
+
+static void copy_node(copier *c, ir_builder *b, const ir_node *node)
+{
+    ir_values inputs = copies_of(c, node->inputs, (size_t)node->input_count);
+    ir_value *made[OP_MAX_OUTPUTS] = {0};
+    ir_value **outputs = made;
+    b->source = node->source;
+    if (node->op == IR_CONSTANT) {
+        tensor_type type = ir_type_of(node->outputs[0]);
+        made[0] = ir_constant_of_type(b, &type, node->outputs[0]->data);
+        made[0]->layout = node->outputs[0]->layout;
+    } else if (node->op == IR_CHECK) {
+        copy_check(c, b, node);
+        return;
+    } else if (node->op == IR_READ || node->op == IR_LIST_LENGTH) {
+        copy_read(c, b, node, inputs.at[0]);
+        return;
+    } else if (node->op == IR_IF) {
+        outputs = ir_if(b, inputs.at[0], copy_branch, &(control_copy){c, node}).at;
+    } else if (node->op == IR_WHILE) {
+        ir_values initial = {inputs.at + 1, inputs.count - 1, 0};
+        outputs = ir_while(b, inputs.at[0], initial, copy_trip, &(control_copy){c, node}).at;
+    } else {
+        copy_op(c, b, node, inputs, made);
+    }
+    for (int i = 0; i < node->output_count; i++)
+        define(c, node->outputs[i], outputs[i]);
+}
+
+static ir_values copy_region(copier *c, ir_builder *b, const ir_region *region)
+{
+    IR_FOR_EACH_NODE (node, region)
+        copy_node(c, b, node);
+    return copies_of(c, region->results.at, region->results.count);
+}
+
+/* ---- Functions ---- */
+
+ir_value *ir_constant_from_tensor(ir_builder *b, const tvmb_tensor *tensor,
+                                  const tensor_type *declared)
+{
+    tensor_type type = {tvmb_tensor_dtype(tensor), tvmb_tensor_rank(tensor)};
+    size_t count = (size_t)tvmb_tensor_element_count(tensor);
+    if (declared->rank == 0 && count == 1)
+        type.rank = 0;
+    bool fits = type.dtype == declared->dtype &&
+                (type.rank == declared->rank || declared->rank == RANK_UNKNOWN);
+    for (int axis = 0; axis < type.rank; axis++) {
+        type.shape[axis] = tvmb_tensor_shape(tensor)[axis];
+        if (axis < declared->rank && dim_is_constant(declared->shape[axis]))
+            fits &= type.shape[axis] == declared->shape[axis];
+    }
+
+    void *data = arena_allocate(b->memory, count, tvmb_dtype_size(type.dtype));
+    arena_check(b->memory, tvmb_tensor_read(tensor, data, count * tvmb_dtype_size(type.dtype)));
+    ir_value *constant = ir_constant_of_type(b, &type, data);
+    if (fits)
+        return constant;
+
+    ir_value *wanted = ir_new_value(b->module, declared, false);
+    ir_fail(b, TVMB_INVALID_ARGUMENT, "it is %s, but the value is %s",
+            ir_type_string(b->module, wanted), ir_type_string(b->module, constant));
+}
+
+/* The input's type in the copy, whose symbols are made on first sight. */
+static tensor_type input_type(copier *c, const ir_value *input)
+{
+    tensor_type type = ir_type_of(input);
+    for (int axis = 0; axis < type.rank; axis++) {
+        dim size = type.shape[axis];
+        if (!dim_is_constant(size) && !c->translations[dim_index(size)].generation)
+            bind_symbol(c, size,
+                        dim_symbol(c->dims, dim_expression_of(&c->original->dims, size)->name));
+        type.shape[axis] = translate(c, size);
+    }
+    return type;
+}
+
+/* The constant fixes the input's symbols, in the other inputs too. */
+static void bind_input(copier *c, ir_builder *b, const ir_binding *binding)
+{
+    const ir_value *input = binding->input;
+    b->source = arena_format(b->memory, "input \"%s\"", input->name);
+    tensor_type declared = input_type(c, input);
+    ir_value *constant = ir_constant_from_tensor(b, binding->value, &declared);
+    for (int axis = 0; axis < input->rank; axis++) {
+        if (!dim_is_constant(input->shape[axis]))
+            bind_symbol(c, input->shape[axis], constant->shape[axis]);
+    }
+    for (int axis = 0; axis < input->rank; axis++)
+        ir_require(b, RELATION_EQUAL, translate(c, input->shape[axis]), constant->shape[axis],
+                   "axes that share a symbol differ");
+    c->values[input->id] = constant;
+}
+
+static void copy_function(copier *c, ir_module *module, const ir_function *original,
+                          const ir_binding *binding)
+{
+    ir_function *function = ir_add_function(module, original->name);
+    ir_builder b = ir_builder_at_end(module, function->body);
+    const ir_region *body = original->body;
+    memset(c->translations, 0, c->original->dims.expressions.count * sizeof *c->translations);
+
+    if (binding && ir_find_input(original, binding->input->name) == binding->input)
+        bind_input(c, &b, binding);
+    for (size_t i = 0; i < body->parameters.count; i++) {
+        const ir_value *input = body->parameters.at[i];
+        tensor_type type = input_type(c, input);
+        if (!c->values[input->id])
+            c->values[input->id] = ir_add_input(module, function, input->name, &type);
+    }
+
+    ir_values results = copy_region(c, &b, body);
+    for (size_t i = 0; i < results.count; i++)
+        ir_add_output(module, function, original->outputs.at[i], results.at[i]);
+}
+
+static void release_module(void *module)
+{
+    tvmb_module_release(module);
+}
+
+void ir_module_copy(ir_module *copy, const ir_module *original, const ir_binding *binding)
+{
+    ir_module *shared = (ir_module *)original;
+    atomic_fetch_add(&shared->references, 1);
+    arena_defer(&copy->memory, release_module, shared);
+
+    copier c = {
+        .original = original,
+        .dims = &copy->dims,
+        .values = ARENA_NEW(&copy->memory, ir_value *, original->value_count),
+        .translations = ARENA_NEW(&copy->memory, translation, original->dims.expressions.count),
+        .generation = 1,
+    };
+    for (size_t i = 0; i < original->functions.count; i++)
+        copy_function(&c, copy, original->functions.at[i], binding);
+    for (size_t i = 0; i < original->metadata.count; i++)
+        ir_add_metadata(copy, original->metadata.at[i].key, original->metadata.at[i].value);
+}

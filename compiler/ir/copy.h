@@ -1,0 +1,22 @@
+/* Copying a module by building it again, so that whatever has become known is folded and proved. */
+#ifndef TVMB_COMPILER_IR_COPY_H
+#define TVMB_COMPILER_IR_COPY_H
+
+#include "compiler/ir/build.h"
+
+/* An input of the original that the copy has as a constant. */
+typedef struct ir_binding {
+    const ir_value *input;
+    const tvmb_tensor *value;
+} ir_binding;
+
+/* Fills an empty module. It keeps the original alive, to share its weights. `binding` may be NULL.
+ */
+void ir_module_copy(ir_module *copy, const ir_module *original, const ir_binding *binding);
+
+/* A constant copied from a tensor, which must have the declared dtype, rank and fixed sizes. A
+ * scalar takes any tensor of one element, and RANK_UNKNOWN any shape. */
+ir_value *ir_constant_from_tensor(ir_builder *b, const tvmb_tensor *tensor,
+                                  const tensor_type *declared);
+
+#endif

@@ -1,0 +1,117 @@
+/* Constant folding, by the same kernels that would have run. */
+#include "compiler/ir/fold.h"
+
+#include "compiler/ir/node.h"
+#include "compiler/ir/strides.h"
+#include "kernels/base/checked.h"
+#include "kernels/base/view.h"
+#include "kernels/registry/registry.h"
+
+#include <string.h>
+
+int64_t fold_result_size(const ir_application *applied)
+{
+    int64_t total = 0;
+    for (int i = 0; i < ir_op_info(applied->op)->output_count; i++) {
+        const tensor_type *type = &applied->types[i];
+        int64_t size;
+        if (!checked_product(type->rank, type->shape, (int64_t)tvmb_dtype_size(type->dtype),
+                             &size) ||
+            !checked_add(total, size, &total))
+            return -1;
+    }
+    return total;
+}
+
+static bool has_fixed_attributes(const ir_application *applied)
+{
+    dim *slots[ATTRIBUTES_MAX_DIMS];
+    int count =
+        attributes_find_dims(ir_op_info(applied->op)->schema, (void *)applied->attributes, slots);
+    for (int i = 0; i < count; i++) {
+        if (!dim_is_constant(*slots[i]))
+            return false;
+    }
+    return true;
+}
+
+static void copy_view(ir_builder *b, const ir_application *applied, const tvmb_view *x,
+                      const tvmb_view *output)
+{
+    tensor_type type = ir_type_of(applied->inputs[0]);
+    ir_strides strides = strides_dense(b->dims, &type);
+    (void)strides_of_view(b->dims, applied->op, applied->attributes, &type, &strides);
+
+    tvmb_view source = *output;
+    source.data = (char *)x->data + strides.offset * (int64_t)tvmb_dtype_size(x->dtype);
+    memcpy(source.strides, strides.at, sizeof source.strides);
+    view_copy(output, &source);
+}
+
+static bool run_kernel(ir_builder *b, const ir_application *applied, const tvmb_view *inputs,
+                       const tvmb_view *outputs)
+{
+    const tvmb_view *views[OP_MAX_INPUTS + OP_MAX_OUTPUTS];
+    tvmb_call call = {.attributes = applied->attributes,
+                      .inputs = views,
+                      .outputs = views + applied->input_count,
+                      .input_count = applied->input_count,
+                      .output_count = op_table[applied->op].output_count,
+                      .threads = 1};
+    for (int i = 0; i < call.input_count + call.output_count; i++)
+        views[i] = i < call.input_count ? &inputs[i] : &outputs[i - call.input_count];
+
+    tvmb_status status = registry_run_once(b->module->registry, applied->op, &call);
+    if (tvmb_status_code(status) == TVMB_OUT_OF_MEMORY)
+        arena_throw(b->memory, status);
+    bool succeeded = !status;
+    tvmb_status_free(status);
+    return succeeded;
+}
+
+bool fold_run(ir_builder *b, const ir_application *applied, const tvmb_view *inputs,
+              tvmb_view *outputs)
+{
+    int64_t size = fold_result_size(applied);
+    if (size < 0 || !has_fixed_attributes(applied))
+        return false;
+    if (applied->op == IR_RESHAPE) {
+        outputs[0] =
+            view_dense(inputs->data, inputs->dtype, applied->types->rank, applied->types->shape);
+        return true;
+    }
+
+    for (int i = 0; i < ir_op_info(applied->op)->output_count; i++) {
+        const tensor_type *type = &applied->types[i];
+        outputs[i] = view_dense(NULL, type->dtype, type->rank, type->shape);
+        outputs[i].data = arena_allocate(b->memory, (size_t)view_element_count(&outputs[i]),
+                                         tvmb_dtype_size(type->dtype));
+    }
+    if (size == 0)
+        return true;
+    if (!ir_is_view(applied->op))
+        return run_kernel(b, applied, inputs, outputs);
+    copy_view(b, applied, inputs, outputs);
+    return true;
+}
+
+bool fold_constants(ir_builder *b, const ir_application *applied, ir_value **outputs)
+{
+    const op_info *info = ir_op_info(applied->op);
+    if ((applied->op >= OP_COUNT && !ir_is_view(applied->op)) || (info->flags & OP_HAS_EFFECTS))
+        return false;
+
+    tvmb_view inputs[OP_MAX_INPUTS];
+    for (int i = 0; i < applied->input_count; i++) {
+        if (!applied->inputs[i]->data)
+            return false;
+        inputs[i] = ir_constant_view(applied->inputs[i]);
+    }
+
+    tvmb_view results[OP_MAX_OUTPUTS] = {0};
+    if (!fold_run(b, applied, inputs, results))
+        return false;
+    for (int i = 0; i < info->output_count; i++)
+        outputs[i] = ir_constant_of_type(b, &applied->types[i], results[i].data);
+    return true;
+}

@@ -1,0 +1,29 @@
+/* The passes. Each changes a module in place and keeps its meaning. */
+#ifndef TVMB_COMPILER_PASSES_PASSES_H
+#define TVMB_COMPILER_PASSES_PASSES_H
+
+#include "compiler/ir/ir.h"
+
+/* Runs the pipeline of this level. */
+void optimize(ir_module *module, tvmb_optimization level);
+
+/* Merges nodes that compute the same thing, then removes dead code. */
+void tidy(ir_module *module);
+/* Removes the nodes that nothing needs, and counts every value's uses afresh. */
+void remove_dead_code(ir_module *module);
+
+void fold_weights(ir_module *module);
+void simplify(ir_module *module);
+void simplify_control(ir_module *module);
+void sink_transposes(ir_module *module);
+void fold_into_products(ir_module *module);
+void recognize_gelu(ir_module *module);
+void recognize_norms(ir_module *module);
+void recognize_attention(ir_module *module);
+void combine_parallel_matmul(ir_module *module);
+void hoist_invariants(ir_module *module);
+void fuse(ir_module *module);
+void pack_weights(ir_module *module);
+void grow_along_first_axis(ir_module *module);
+
+#endif

@@ -1,0 +1,166 @@
+/* The walk that applies a rule, and the tests that rules share. */
+#include "compiler/passes/rewrite.h"
+
+#include "compiler/ir/fold.h"
+#include "compiler/passes/passes.h"
+
+/* How far up a replaced node's operands are uncounted. Patterns are shallower, and a count that
+ * stays too high only holds a rewrite back. */
+enum {
+    RELEASE_DEPTH = 32
+};
+
+static void release_operands(const ir_node *node, int depth)
+{
+    if (!node || node->output_count != 1 || node->regions[0] || node->outputs[0]->binds || !depth)
+        return;
+    for (int i = 0; i < node->input_count; i++) {
+        if (--node->inputs[i]->uses == 0)
+            release_operands(node->inputs[i]->node, depth - 1);
+    }
+}
+
+void replace_value(ir_value *old, ir_value *replacement)
+{
+    old->replacement = replacement;
+    replacement->uses += old->uses;
+    old->uses = 0;
+    release_operands(old->node, RELEASE_DEPTH);
+}
+
+void follow_replacements(ir_value **values, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        while (values[i]->replacement)
+            values[i] = values[i]->replacement;
+    }
+}
+
+typedef struct walk {
+    ir_module *module;
+    rewrite_rule *rule;
+    void *state;
+} walk;
+
+static void offer(const walk *w, ir_node *node)
+{
+    while (node && (node->output_count != 1 || !node->outputs[0]->replacement)) {
+        uint32_t first_new = w->module->value_count;
+        ir_builder b = ir_builder_before(w->module, node);
+        ir_value *replacement = w->rule(&b, node, w->state);
+        if (!replacement || replacement == node->outputs[0])
+            return;
+        replace_value(node->outputs[0], replacement);
+        node = replacement->id >= first_new ? replacement->node : NULL;
+    }
+}
+
+static void rewrite_region(const walk *w, ir_region *region)
+{
+    IR_FOR_EACH_NODE (node, region) {
+        follow_replacements(node->inputs, (size_t)node->input_count);
+        for (int i = 0; i < 2 && node->regions[i]; i++)
+            rewrite_region(w, node->regions[i]);
+        offer(w, node);
+    }
+    follow_replacements(region->results.at, region->results.count);
+}
+
+void rewrite(ir_module *module, rewrite_rule *rule, void *state)
+{
+    for (size_t i = 0; i < module->functions.count; i++)
+        rewrite_region(&(walk){module, rule, state}, module->functions.at[i]->body);
+    remove_dead_code(module);
+}
+
+ir_node *made_by_function(const ir_value *value, function_id function)
+{
+    return ir_function_of(value->node) == function ? value->node : NULL;
+}
+
+bool is_private_to(const ir_value *value, const ir_node *node)
+{
+    int uses = 0;
+    for (int i = 0; i < node->input_count; i++)
+        uses += node->inputs[i] == value;
+    return value->uses == uses && value->node && value->node->parent == node->parent;
+}
+
+ir_value *rebuild(ir_builder *b, const ir_node *node, ir_value *const *inputs)
+{
+    return ir_emit(b, node->op, node->attributes, inputs, node->input_count);
+}
+
+bool is_number(const ir_value *value, double *number)
+{
+    scalar element;
+    if (!dtype_is_float(value->dtype) || !ir_is_splat(value, &element))
+        return false;
+    *number = element.f;
+    return true;
+}
+
+bool is_exactly(const ir_value *value, double number)
+{
+    double actual;
+    return is_number(value, &actual) && actual == number;
+}
+
+bool fits_within(const ir_value *operand, const ir_value *other)
+{
+    int added = other->rank - operand->rank;
+    for (int axis = 0; added >= 0 && axis < operand->rank; axis++) {
+        if (operand->shape[axis] != 1 && operand->shape[axis] != other->shape[added + axis])
+            return false;
+    }
+    return added >= 0;
+}
+
+bool is_channel_constant(const ir_value *operand, const ir_value *other)
+{
+    int64_t channels = operand->rank ? operand->shape[operand->rank - 1] : 1;
+    return operand->data && ir_static_count(operand) == channels && fits_within(operand, other);
+}
+
+ir_value *as_channel_vector(ir_builder *b, ir_value *operand, const ir_value *other)
+{
+    ir_value *vector = ir_reshape(b, operand, LIST(ir_static_count(operand)));
+    return folded(b, ir_broadcast(b, vector, LIST(other->shape[other->rank - 1])));
+}
+
+ir_value *scaled_operand(const ir_value *value, double *scale)
+{
+    function_id function = ir_function_of(value->node);
+    int sides = function == FN_MULTIPLY ? 2 : function == FN_DIVIDE ? 1 : 0;
+    for (int side = 0; side < sides; side++) {
+        ir_value *operand = value->node->inputs[side];
+        double number;
+        if (is_number(value->node->inputs[1 - side], &number) && ir_same_shape(operand, value)) {
+            *scale = function == FN_DIVIDE ? *scale / number : *scale * number;
+            return operand;
+        }
+    }
+    return NULL;
+}
+
+ir_value *unscaled(ir_value *value, double *scale)
+{
+    for (int depth = 0; depth < RELEASE_DEPTH; depth++) {
+        ir_value *operand = scaled_operand(value, scale);
+        if (!operand)
+            break;
+        value = operand;
+    }
+    return value;
+}
+
+ir_value *folded(ir_builder *b, ir_value *value)
+{
+    const ir_node *node = value->node;
+    if (!node || node->output_count != 1 || value->is_list)
+        return value;
+    tensor_type type = ir_type_of(value);
+    ir_application applied = {node->op, node->attributes, node->inputs, node->input_count, &type};
+    (void)fold_constants(b, &applied, &value);
+    return value;
+}

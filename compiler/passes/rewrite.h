@@ -1,0 +1,45 @@
+/* Rewriting a graph by a local rule, and the questions that such rules ask.
+ *
+ * A value is replaced by setting its `replacement`; its users, which all come later, take the new
+ * value as the walk reaches them. `uses` is exact when a walk starts and never too low. */
+#ifndef TVMB_COMPILER_PASSES_REWRITE_H
+#define TVMB_COMPILER_PASSES_REWRITE_H
+
+#include "compiler/ir/compose.h"
+#include "compiler/ir/node.h"
+
+/* Gives the value that replaces the node's first output, or NULL. `b` builds just before the node,
+ * whose inputs are final. A node that the rule makes for the result is offered to it in turn. */
+typedef ir_value *rewrite_rule(ir_builder *b, ir_node *node, void *state);
+
+/* Offers each node to the rule in order, and those of its regions before itself. */
+void rewrite(ir_module *module, rewrite_rule *rule, void *state);
+void replace_value(ir_value *old, ir_value *replacement);
+void follow_replacements(ir_value **values, size_t count);
+
+/* The node that makes the value, if it applies this function; else NULL. */
+ir_node *made_by_function(const ir_value *value, function_id function);
+/* Whether the node is the value's only user and lies in the region that makes it. */
+bool is_private_to(const ir_value *value, const ir_node *node);
+/* The same node on other inputs. */
+ir_value *rebuild(ir_builder *b, const ir_node *node, ir_value *const *inputs);
+
+/* Whether the value is a float constant whose elements are all one number. */
+bool is_number(const ir_value *value, double *number);
+bool is_exactly(const ir_value *value, double number);
+/* Whether `operand` cannot make `other` larger when the two broadcast. */
+bool fits_within(const ir_value *operand, const ir_value *other);
+/* Whether it is a constant that fits within `other` and varies only along the last axis. */
+bool is_channel_constant(const ir_value *operand, const ir_value *other);
+/* Such a constant as a vector as long as the last axis of `other`, whose size must be fixed. */
+ir_value *as_channel_vector(ir_builder *b, ir_value *operand, const ir_value *other);
+/* The other operand of a product with a number, or the dividend of a quotient by one, if it has the
+ * result's shape; else NULL. Multiplies `*scale` by the factor. */
+ir_value *scaled_operand(const ir_value *value, double *scale);
+/* Strips all such factors. */
+ir_value *unscaled(ir_value *value, double *scale);
+
+/* The constant that a node on constants gives, however large; else the value itself. */
+ir_value *folded(ir_builder *b, ir_value *value);
+
+#endif
