@@ -1,5 +1,18 @@
 compiler_sources += files(
+    'attention.c',
+    'combine_parallel_matmul.c',
+    'fold_into_products.c',
+    'fold_weights.c',
+    'fuse.c',
+    'gelu.c',
+    'growth.c',
+    'hoist.c',
+    'norms.c',
+    'pack_weights.c',
     'pipeline.c',
     'rewrite.c',
+    'simplify.c',
+    'simplify_control.c',
+    'sink_transposes.c',
     'tidy.c',
 )

@@ -36,6 +36,16 @@ void follow_replacements(ir_value **values, size_t count)
     }
 }
 
+void follow_all_replacements(ir_region *region)
+{
+    IR_FOR_EACH_NODE (node, region) {
+        follow_replacements(node->inputs, (size_t)node->input_count);
+        for (int i = 0; i < 2 && node->regions[i]; i++)
+            follow_all_replacements(node->regions[i]);
+    }
+    follow_replacements(region->results.at, region->results.count);
+}
+
 typedef struct walk {
     ir_module *module;
     rewrite_rule *rule;
@@ -89,6 +99,19 @@ bool is_private_to(const ir_value *value, const ir_node *node)
 ir_value *rebuild(ir_builder *b, const ir_node *node, ir_value *const *inputs)
 {
     return ir_emit(b, node->op, node->attributes, inputs, node->input_count);
+}
+
+program *epilogue_in(int op, void *attributes)
+{
+    if (op == OP_MATMUL)
+        return &((matmul_attributes *)attributes)->epilogue;
+    return op == OP_CONV ? &((conv_attributes *)attributes)->epilogue : NULL;
+}
+
+bool has_epilogue(const ir_node *node)
+{
+    const program *epilogue = epilogue_in(node->op, node->attributes);
+    return epilogue && epilogue->count;
 }
 
 bool is_number(const ir_value *value, double *number)

@@ -16,6 +16,8 @@ typedef ir_value *rewrite_rule(ir_builder *b, ir_node *node, void *state);
 void rewrite(ir_module *module, rewrite_rule *rule, void *state);
 void replace_value(ir_value *old, ir_value *replacement);
 void follow_replacements(ir_value **values, size_t count);
+/* For a rule that replaces a value whose users the walk has already passed. */
+void follow_all_replacements(ir_region *region);
 
 /* The node that makes the value, if it applies this function; else NULL. */
 ir_node *made_by_function(const ir_value *value, function_id function);
@@ -23,6 +25,10 @@ ir_node *made_by_function(const ir_value *value, function_id function);
 bool is_private_to(const ir_value *value, const ir_node *node);
 /* The same node on other inputs. */
 ir_value *rebuild(ir_builder *b, const ir_node *node, ir_value *const *inputs);
+
+/* The epilogue of a product or convolution, among attributes of that op; NULL for any other op. */
+program *epilogue_in(int op, void *attributes);
+bool has_epilogue(const ir_node *node);
 
 /* Whether the value is a float constant whose elements are all one number. */
 bool is_number(const ir_value *value, double *number);

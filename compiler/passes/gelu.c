@@ -1,0 +1,127 @@
+/* Recognises GELU however its constants are spread: a product of x, 1 + f(p(x)) and numbers, where
+ * f is erf or tanh and p is the right polynomial. */
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewrite.h"
+
+#include <math.h>
+
+enum {
+    DEGREE = 3,
+    SEARCH_DEPTH = 6, /* sqrt(2/pi) * (x + 0.044715 * (x * x) * x) needs five */
+};
+
+typedef struct polynomial {
+    double at[DEGREE + 1];
+} polynomial;
+
+static bool multiply(const polynomial *left, const polynomial *right, polynomial *product)
+{
+    *product = (polynomial){0};
+    for (int i = 0; i <= DEGREE; i++) {
+        for (int j = 0; j <= DEGREE; j++) {
+            double term = left->at[i] * right->at[j];
+            if (i + j <= DEGREE)
+                product->at[i + j] += term;
+            else if (term != 0)
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Whether the value is a polynomial in x, by sums and products of numbers. */
+static bool as_polynomial(const ir_value *value, const ir_value *x, int depth, polynomial *result)
+{
+    *result = (polynomial){{0, value == x}};
+    if (value == x || is_number(value, &result->at[0]))
+        return fits_within(value, x);
+
+    function_id function = ir_function_of(value->node);
+    polynomial left, right;
+    if (!depth || (function != FN_ADD && function != FN_MULTIPLY && function != FN_DIVIDE) ||
+        !as_polynomial(value->node->inputs[0], x, depth - 1, &left) ||
+        !as_polynomial(value->node->inputs[1], x, depth - 1, &right))
+        return false;
+    if (function == FN_ADD) {
+        for (int i = 0; i <= DEGREE; i++)
+            result->at[i] = left.at[i] + right.at[i];
+        return true;
+    }
+    if (function == FN_DIVIDE) {
+        if (!is_number(value->node->inputs[1], &right.at[0]))
+            return false;
+        right.at[0] = 1 / right.at[0];
+    }
+    return multiply(&left, &right, result);
+}
+
+/* Within what rounding each constant to the dtype explains. */
+static bool is_close(const polynomial *actual, const polynomial *wanted, tvmb_dtype dtype)
+{
+    double tolerance = dtype == TVMB_F64 ? 1e-15 : 3e-7;
+    for (int i = 0; i <= DEGREE; i++) {
+        if (!(fabs(actual->at[i] - wanted->at[i]) <= tolerance * wanted->at[i]))
+            return false;
+    }
+    return true;
+}
+
+/* The GELU whose erf or tanh the value is, or FN_COUNT. */
+static function_id kind_of_curve(const ir_value *curve, const ir_value *x)
+{
+    static const polynomial erf_argument = {{0, 0.70710678118654752}};
+    static const polynomial tanh_argument = {
+        {0, 0.79788456080286536, 0, 0.79788456080286536 * 0.044715}};
+    function_id function = ir_function_of(curve->node);
+    polynomial argument;
+    if ((function != FN_ERF && function != FN_TANH) ||
+        !as_polynomial(curve->node->inputs[0], x, SEARCH_DEPTH, &argument) ||
+        !is_close(&argument, function == FN_ERF ? &erf_argument : &tanh_argument, x->dtype))
+        return FN_COUNT;
+    return function == FN_ERF ? FN_GELU : FN_GELU_TANH;
+}
+
+/* The same for a gate 1 + curve. */
+static function_id kind_of_gate(const ir_value *gate, const ir_value *x)
+{
+    const ir_node *sum = made_by_function(gate, FN_ADD);
+    for (int side = 0; sum && side < 2; side++) {
+        if (is_exactly(sum->inputs[1 - side], 1))
+            return kind_of_curve(sum->inputs[side], x);
+    }
+    return FN_COUNT;
+}
+
+/* Tries x as written, then with each factor around it taken as part of the half. */
+static ir_value *match_product(ir_builder *b, const ir_value *result, ir_value *x,
+                               const ir_value *gate, double scale)
+{
+    for (int depth = 0; x && depth < SEARCH_DEPTH; depth++, x = scaled_operand(x, &scale)) {
+        function_id kind = kind_of_gate(gate, x);
+        if (kind != FN_COUNT && scale == 0.5 && ir_same_shape(x, result))
+            return ir_unary(b, kind, x);
+    }
+    return NULL;
+}
+
+static ir_value *recognize(ir_builder *b, ir_node *node, void *state)
+{
+    (void)state;
+    if (node->op != OP_MAP)
+        return NULL;
+    double outer = 1;
+    const ir_node *product = made_by_function(unscaled(node->outputs[0], &outer), FN_MULTIPLY);
+    for (int side = 0; product && side < 2; side++) {
+        double scale = outer;
+        const ir_value *gate = unscaled(product->inputs[1 - side], &scale);
+        ir_value *gelu = match_product(b, node->outputs[0], product->inputs[side], gate, scale);
+        if (gelu)
+            return gelu;
+    }
+    return NULL;
+}
+
+void recognize_gelu(ir_module *module)
+{
+    rewrite(module, recognize, NULL);
+}

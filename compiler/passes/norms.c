@@ -1,0 +1,124 @@
+/* Recognises softmax, layer norm and RMS norm over the last axis. A reduction keeps its axis here,
+ * so a graph that drops it and broadcasts along another has a reshape in the way, and stays. */
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewrite.h"
+
+/* What the value reduces, if it does so with this kind over the last axis alone; else NULL. */
+static ir_value *reduced_row(const ir_value *value, reduce_kind kind)
+{
+    const ir_node *node = ir_made_by(value, OP_REDUCE);
+    const reduce_attributes *reduce = node ? node->attributes : NULL;
+    bool matches = reduce && reduce->kind == kind && !reduce->prologue.count &&
+                   reduce->axes.count == 1 && reduce->axes.at[0] == value->rank - 1;
+    return matches ? node->inputs[0] : NULL;
+}
+
+/* x, if the value is x minus this reduction of its rows; else NULL. */
+static ir_value *shifted_by(const ir_value *value, reduce_kind kind)
+{
+    const ir_node *difference = made_by_function(value, FN_SUBTRACT);
+    bool matches = difference && reduced_row(difference->inputs[1], kind) == difference->inputs[0];
+    return matches ? difference->inputs[0] : NULL;
+}
+
+static ir_value *operand_of(const ir_value *value, function_id function)
+{
+    const ir_node *node = value ? made_by_function(value, function) : NULL;
+    return node ? node->inputs[0] : NULL;
+}
+
+/* exp(x - max) / sum(exp(x - max)), or (x - max) - log(sum(exp(x - max))). */
+static ir_value *match_softmax(ir_builder *b, const ir_node *node, function_id function)
+{
+    bool logarithm = function == FN_SUBTRACT;
+    const ir_value *total = logarithm ? operand_of(node->inputs[1], FN_LOG) : node->inputs[1];
+    const ir_value *powers = total ? reduced_row(total, REDUCE_SUM) : NULL;
+    const ir_value *shifted = operand_of(powers, FN_EXP);
+    ir_value *x = shifted ? shifted_by(shifted, REDUCE_MAX) : NULL;
+    if (!x || node->inputs[0] != (logarithm ? shifted : powers))
+        return NULL;
+    return ir_emit(b, OP_SOFTMAX, &(softmax_attributes){logarithm}, &x, 1);
+}
+
+/* Whether the value is mean(x * x) + epsilon. */
+static bool is_mean_square(const ir_value *value, const ir_value *x, double *epsilon)
+{
+    const ir_node *sum = value ? made_by_function(value, FN_ADD) : NULL;
+    for (int side = 0; sum && side < 2; side++) {
+        const ir_value *squares = reduced_row(sum->inputs[side], REDUCE_MEAN);
+        const ir_node *square = squares ? made_by_function(squares, FN_MULTIPLY) : NULL;
+        if (square && square->inputs[0] == x && square->inputs[1] == x &&
+            is_number(sum->inputs[1 - side], epsilon) && ir_same_shape(sum->inputs[side], value))
+            return true;
+    }
+    return false;
+}
+
+/* v, if the value is rsqrt(v) or 1 / sqrt(v); else NULL. */
+static const ir_value *under_inverse_root(const ir_value *value)
+{
+    const ir_node *quotient = made_by_function(value, FN_DIVIDE);
+    if (quotient && is_exactly(quotient->inputs[0], 1) && ir_same_shape(quotient->inputs[1], value))
+        return operand_of(quotient->inputs[1], FN_SQRT);
+    return operand_of(value, FN_RSQRT);
+}
+
+static ir_value *match_norm(ir_builder *b, ir_value *centred, const ir_value *variance)
+{
+    norm_attributes norm = {0};
+    if (!is_mean_square(variance, centred, &norm.epsilon))
+        return NULL;
+    ir_value *x = shifted_by(centred, REDUCE_MEAN);
+    norm.rms = !x;
+    dim_list row = LIST(centred->shape[centred->rank - 1]);
+    ir_value *scale = folded(b, ir_full(b, centred->dtype, row, 1));
+    ir_value *bias = folded(b, ir_full(b, centred->dtype, row, 0));
+    return ir_emit(b, OP_NORM, &norm, VALUES(x ? x : centred, scale, bias));
+}
+
+/* Takes a vector that follows a norm as its scale or bias, if it has none yet. */
+static ir_value *absorb_vector(ir_builder *b, const ir_node *node, function_id function, int side)
+{
+    const ir_value *normed = node->inputs[side];
+    ir_value *vector = node->inputs[1 - side];
+    const ir_node *norm = ir_made_by(normed, OP_NORM);
+    if (!norm || !is_private_to(normed, node) || !fits_within(vector, normed) || vector == normed)
+        return NULL;
+    dim length = normed->shape[normed->rank - 1];
+    bool is_row = vector->rank > 0 && vector->shape[vector->rank - 1] == length;
+    for (int axis = 0; axis + 1 < vector->rank; axis++)
+        is_row &= vector->shape[axis] == 1;
+    if (!is_row || !is_exactly(norm->inputs[2], 0) ||
+        (function == FN_MULTIPLY && !is_exactly(norm->inputs[1], 1)))
+        return NULL;
+
+    ir_value *inputs[] = {norm->inputs[0], norm->inputs[1], norm->inputs[2]};
+    inputs[function == FN_MULTIPLY ? 1 : 2] = ir_reshape(b, vector, LIST(length));
+    return rebuild(b, norm, inputs);
+}
+
+static ir_value *recognize(ir_builder *b, ir_node *node, void *state)
+{
+    (void)state;
+    function_id function = ir_function_of(node);
+    if (function == FN_COUNT || !dtype_is_float(node->outputs[0]->dtype))
+        return NULL;
+
+    ir_value *found = NULL;
+    if (function == FN_DIVIDE || function == FN_SUBTRACT)
+        found = match_softmax(b, node, function);
+    if (!found && function == FN_DIVIDE)
+        found = match_norm(b, node->inputs[0], operand_of(node->inputs[1], FN_SQRT));
+    for (int side = 0; !found && side < 2 && (function == FN_MULTIPLY || function == FN_ADD);
+         side++) {
+        found = absorb_vector(b, node, function, side);
+        if (!found && function == FN_MULTIPLY)
+            found = match_norm(b, node->inputs[side], under_inverse_root(node->inputs[1 - side]));
+    }
+    return found;
+}
+
+void recognize_norms(ir_module *module)
+{
+    rewrite(module, recognize, NULL);
+}

@@ -1,0 +1,201 @@
+/* Local identities, which also bring the many ways to write a thing to the one that patterns know.
+ */
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewrite.h"
+
+#include <float.h>
+#include <math.h>
+
+/* ---- Elementwise ---- */
+
+/* The smallest tensor that broadcasts to this one. */
+static ir_value *before_broadcast(ir_builder *b, ir_value *value)
+{
+    scalar element;
+    if (value->rank > 0 && ir_static_count(value) != 1 && ir_is_splat(value, &element)) {
+        void *data = ARENA_NEW(b->memory, scalar, 1);
+        scalar_store(value->dtype, data, 0, element);
+        return ir_constant(b, value->dtype, (dim_list){0}, data);
+    }
+    return ir_made_by(value, IR_BROADCAST) ? value->node->inputs[0] : value;
+}
+
+/* A map broadcasts its operands itself. Where that gives less than before, it has less to do. */
+static ir_value *drop_broadcasts(ir_builder *b, const ir_node *node)
+{
+    ir_value *inputs[OP_MAX_INPUTS];
+    bool changed = false;
+    for (int i = 0; i < node->input_count; i++) {
+        inputs[i] = before_broadcast(b, node->inputs[i]);
+        changed |= inputs[i] != node->inputs[i];
+    }
+    return changed ? ir_broadcast(b, rebuild(b, node, inputs), ir_shape_of(node->outputs[0]))
+                   : NULL;
+}
+
+static bool is_integer(const ir_value *value, int64_t number)
+{
+    scalar element;
+    return !dtype_is_float(value->dtype) && ir_is_splat(value, &element) && element.i == number;
+}
+
+static bool is_negative_zero(const ir_value *value)
+{
+    double number;
+    return is_number(value, &number) && number == 0 && signbit(number);
+}
+
+/* Whether function(x, operand) is x. Adding 0 is not: it turns -0 into 0. */
+static bool is_neutral(function_id function, const ir_value *operand, bool on_the_right)
+{
+    bool zero = is_exactly(operand, 0) || is_integer(operand, 0);
+    bool one = is_exactly(operand, 1) || is_integer(operand, 1);
+    /* clang-format off */
+    switch (function) {
+    case FN_ADD:      return is_integer(operand, 0) || is_negative_zero(operand);
+    case FN_OR:       return zero;
+    case FN_SUBTRACT: return zero && on_the_right && !is_negative_zero(operand);
+    case FN_MULTIPLY: return one;
+    case FN_DIVIDE:
+    case FN_POWER:    return one && on_the_right;
+    case FN_AND:      return one && operand->dtype == TVMB_BOOL;
+    case FN_MAXIMUM:  return is_exactly(operand, -INFINITY);
+    case FN_MINIMUM:  return is_exactly(operand, INFINITY);
+    default:          return false;
+    }
+    /* clang-format on */
+}
+
+static ir_value *simplify_power(ir_builder *b, ir_value *x, const ir_value *exponent)
+{
+    if (x->dtype != TVMB_F32 && x->dtype != TVMB_F64 && !is_exactly(exponent, 2))
+        return NULL;
+    if (is_exactly(exponent, 2))
+        return ir_binary(b, FN_MULTIPLY, x, x);
+    if (is_exactly(exponent, 3))
+        return ir_binary(b, FN_MULTIPLY, ir_binary(b, FN_MULTIPLY, x, x), x);
+    return NULL;
+}
+
+/* sum / n, or sum * (1 / n) with the reciprocal rounded. */
+static ir_value *simplify_mean(ir_builder *b, const ir_value *result)
+{
+    double scale = 1;
+    const ir_value *sum = scaled_operand(result, &scale);
+    const ir_node *node = sum ? ir_made_by(sum, OP_REDUCE) : NULL;
+    if (!node || sum->uses > 1)
+        return NULL;
+    reduce_attributes reduce = *(const reduce_attributes *)node->attributes;
+    if (reduce.kind != REDUCE_SUM || reduce.prologue.count || result->dtype != TVMB_F32)
+        return NULL;
+
+    double count = 1;
+    for (int i = 0; i < reduce.axes.count; i++) {
+        dim size = node->inputs[0]->shape[reduce.axes.at[i]];
+        count *= dim_is_constant(size) ? (double)size : NAN;
+    }
+    return fabs(scale * count - 1) <= FLT_EPSILON
+               ? ir_reduce(b, REDUCE_MEAN, node->inputs[0], reduce.axes)
+               : NULL;
+}
+
+static ir_value *simplify_binary(ir_builder *b, const ir_node *node, function_id function)
+{
+    ir_value *result = node->outputs[0];
+    for (int side = 0; side < 2; side++) {
+        if (is_neutral(function, node->inputs[1 - side], side == 0))
+            return ir_broadcast(b, node->inputs[side], ir_shape_of(result));
+    }
+    if (function == FN_POWER && ir_same_shape(node->inputs[0], result))
+        return simplify_power(b, node->inputs[0], node->inputs[1]);
+    return simplify_mean(b, result);
+}
+
+static ir_value *simplify_map(ir_builder *b, const ir_node *node)
+{
+    ir_value *simpler = drop_broadcasts(b, node);
+    function_id function = ir_function_of(node);
+    if (simpler || function == FN_COUNT)
+        return simpler;
+
+    scalar condition;
+    if (function == FN_SELECT && ir_is_splat(node->inputs[0], &condition))
+        return ir_broadcast(b, node->inputs[condition.i ? 1 : 2], ir_shape_of(node->outputs[0]));
+    return node->input_count == 2 ? simplify_binary(b, node, function) : NULL;
+}
+
+/* ---- Views ---- */
+
+/* Says which axes of `fine` each axis of `coarse` merges: those from starts[i] to starts[i + 1].
+ * False if the reshape between the two does more than merge. */
+static bool find_merges(dim_table *dims, const ir_value *fine, const ir_value *coarse, int *starts)
+{
+    int at = 0;
+    for (int axis = 0; axis < coarse->rank; axis++) {
+        starts[axis] = at;
+        dim size = 1;
+        while (at < fine->rank && (size != coarse->shape[axis] || at == starts[axis]))
+            size = dim_multiply(dims, size, fine->shape[at++]);
+        if (size != coarse->shape[axis])
+            return false;
+    }
+    starts[coarse->rank] = at;
+    return at == fine->rank;
+}
+
+/* Merging axes can cost a copy that moving them one by one does not. So merge after transposing,
+ * where a following reshape may undo it. */
+static ir_value *transpose_before_merge(ir_builder *b, const ir_node *node)
+{
+    const ir_node *reshape = ir_made_by(node->inputs[0], IR_RESHAPE);
+    int starts[TVMB_MAX_RANK + 1];
+    if (!reshape || !ir_made_by(reshape->inputs[0], IR_TRANSPOSE) ||
+        !find_merges(b->dims, reshape->inputs[0], node->inputs[0], starts))
+        return NULL;
+
+    const int_list *coarse = &((const transpose_attributes *)node->attributes)->order;
+    int_list order = {0};
+    for (int i = 0; i < coarse->count; i++) {
+        for (int axis = starts[coarse->at[i]]; axis < starts[coarse->at[i] + 1]; axis++)
+            ir_list_push(b, &order, axis);
+    }
+    return ir_reshape(b, ir_transpose(b, reshape->inputs[0], order), ir_shape_of(node->outputs[0]));
+}
+
+/* ---- The pass ---- */
+
+static ir_value *drop_empty_parts(ir_builder *b, const ir_node *node)
+{
+    int axis = (int)((const concat_attributes *)node->attributes)->axis;
+    ir_value *parts[OP_MAX_INPUTS];
+    int count = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        if (node->inputs[i]->shape[axis] != 0)
+            parts[count++] = node->inputs[i];
+    }
+    return count && (count < node->input_count || count == 1) ? ir_concat(b, parts, count, axis)
+                                                              : NULL;
+}
+
+static ir_value *simplify_node(ir_builder *b, ir_node *node, void *state)
+{
+    (void)state;
+    /* Once operands have been replaced, the builder may be able to shorten a view of a view. */
+    if (ir_is_view(node->op) && node->op != IR_SLICE && ir_made_by(node->inputs[0], node->op))
+        return rebuild(b, node, node->inputs);
+    switch (node->op) {
+    case OP_MAP:
+        return simplify_map(b, node);
+    case OP_CONCAT:
+        return drop_empty_parts(b, node);
+    case IR_TRANSPOSE:
+        return transpose_before_merge(b, node);
+    default:
+        return NULL;
+    }
+}
+
+void simplify(ir_module *module)
+{
+    rewrite(module, simplify_node, NULL);
+}

@@ -1,0 +1,148 @@
+/* Keeps a convolutional network channels-last. Front ends wrap each convolution and pool in
+ * transposes; the one that follows is moved down past whatever can work in either order, until it
+ * cancels with the next one's. Other transposes are views that cost nothing, and are left alone. */
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewrite.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+/* The values, by id, that a transpose has already been moved past. */
+typedef table sunk_values;
+
+/* The transpose that makes the value from a channels-last one, or NULL. */
+static const ir_node *layout_change(const sunk_values *sunk, const ir_value *value)
+{
+    const ir_node *transpose = ir_made_by(value, IR_TRANSPOSE);
+    if (!transpose)
+        return NULL;
+    const ir_value *x = transpose->inputs[0];
+    bool channels_last = ir_made_by(x, OP_CONV) || ir_made_by(x, OP_POOL) ||
+                         table_get(sunk, &x->id, sizeof x->id).number;
+    return channels_last ? transpose : NULL;
+}
+
+static int_list inverse_of(const int_list *order)
+{
+    int_list inverse = {order->count};
+    for (int axis = 0; axis < order->count; axis++)
+        inverse.at[order->at[axis]] = axis;
+    return inverse;
+}
+
+/* Moves entry i of a list to where axis i was before the transpose. */
+static void reorder(int_list *list, const int_list *order)
+{
+    int_list was = *list;
+    for (int axis = 0; axis < order->count; axis++)
+        list->at[order->at[axis]] = was.at[axis];
+}
+
+/* Turns a list of axes into the same axes before the transpose, ascending. */
+static void rename_axes(int_list *axes, const int_list *order)
+{
+    int_list inverse = inverse_of(order);
+    int_list was = *axes;
+    axes->count = 0;
+    for (int axis = 0; axis < order->count; axis++) {
+        if (ir_list_contains(&was, inverse.at[axis]))
+            axes->at[axes->count++] = axis;
+    }
+}
+
+/* A gather along one axis by a vector of indices, as resizing and reflection padding make. */
+static bool reorder_take(gather_attributes *gather, const ir_node *node, const int_list *order)
+{
+    slice_numbers *numbers = &gather->numbers;
+    const ir_value *x = node->inputs[0];
+    if (node->inputs[1]->rank != 2 || numbers->indexed_axes.count != 1 ||
+        numbers->operand_batch_axes.count || numbers->collapsed_axes.count != 1 ||
+        numbers->collapsed_axes.at[0] != numbers->indexed_axes.at[0] ||
+        ir_list_contains(&numbers->window_axes, numbers->indexed_axes.at[0]) ||
+        x->rank != order->count)
+        return false;
+
+    dim_list sizes = ir_shape_of(node->outputs[0]);
+    reorder(&sizes, order);
+    rename_axes(&numbers->indexed_axes, order);
+    rename_axes(&numbers->collapsed_axes, order);
+    rename_axes(&numbers->window_axes, order);
+    for (int i = 0; i < numbers->window_axes.count; i++)
+        gather->window_sizes.at[i] = sizes.at[numbers->window_axes.at[i]];
+    return true;
+}
+
+/* Restates the attributes for operands that are not yet transposed, and counts those operands. */
+static int reorder_attributes(const ir_node *node, void *attributes, const int_list *order)
+{
+    slice_attributes *slice = attributes;
+    pad_attributes *pad = attributes;
+    concat_attributes *concat = attributes;
+    switch (node->op) {
+    case OP_MAP:
+        return node->input_count;
+    case OP_REDUCE:
+        rename_axes(&((reduce_attributes *)attributes)->axes, order);
+        return node->input_count;
+    case OP_CONCAT:
+        concat->axis = order->at[concat->axis];
+        return node->input_count;
+    case OP_PAD:
+        reorder(&pad->low, order);
+        reorder(&pad->high, order);
+        return 1;
+    case OP_GATHER:
+        return reorder_take(attributes, node, order);
+    case IR_SLICE:
+        reorder(&slice->starts, order);
+        reorder(&slice->sizes, order);
+        reorder(&slice->steps, order);
+        return 1;
+    default:
+        return 0;
+    }
+}
+
+static ir_value *untransposed(ir_builder *b, ir_value *x, const int_list *order)
+{
+    if (x->rank == 0)
+        return x;
+    x = ir_unsqueeze(b, x, ir_axes_up_to((int)order->count - x->rank));
+    return folded(b, ir_transpose(b, x, inverse_of(order)));
+}
+
+static ir_value *sink(ir_builder *b, ir_node *node, void *state)
+{
+    if (node->op == IR_TRANSPOSE && ir_made_by(node->inputs[0], IR_TRANSPOSE))
+        return rebuild(b, node, node->inputs);
+    if (node->output_count != 1 || node->regions[0])
+        return NULL;
+
+    int first = 0;
+    const ir_node *transpose = NULL;
+    for (; first < node->input_count && !transpose; first++) {
+        if (node->inputs[first]->rank == node->outputs[0]->rank)
+            transpose = layout_change(state, node->inputs[first]);
+    }
+    if (!transpose)
+        return NULL;
+
+    const int_list *order = &((const transpose_attributes *)transpose->attributes)->order;
+    alignas(max_align_t) char attributes[ATTRIBUTES_MAX_SIZE];
+    memcpy(attributes, node->attributes, ir_op_info(node->op)->attributes_size);
+    int moved = reorder_attributes(node, attributes, order);
+    if (moved < first)
+        return NULL;
+
+    ir_value *inputs[OP_MAX_INPUTS];
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = i < moved ? untransposed(b, node->inputs[i], order) : node->inputs[i];
+    ir_value *result = ir_emit(b, node->op, attributes, inputs, node->input_count);
+    table_put(b->memory, state, &result->id, sizeof result->id)->number = 1;
+    return ir_transpose(b, result, *order);
+}
+
+void sink_transposes(ir_module *module)
+{
+    rewrite(module, sink, &(sunk_values){0});
+}
