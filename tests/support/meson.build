@@ -6,3 +6,6 @@ allocation_wrappers = declare_dependency(
 
 test_device = declare_dependency(
     link_with: static_library('test-device', 'test_device.c', dependencies: runtime_internals))
+
+assembler = declare_dependency(
+    link_with: static_library('assembler', 'assembler.c', dependencies: [runtime_internals, cmocka]))
