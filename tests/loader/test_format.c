@@ -51,7 +51,8 @@ static void equal_weights_are_stored_once_aligned_and_used_in_place(void **state
         view_dense(numbers[0], TVMB_I32, 1, (int64_t[]){3}),
         view_dense(numbers[1], TVMB_U32, 2, (int64_t[]){10, 10}),
     };
-    test_file file = file_of(&(image){.constants = constants, .constant_count = COUNT_OF(constants)});
+    test_file file =
+        file_of(&(image){.constants = constants, .constant_count = COUNT_OF(constants)});
     assert_int_equal(file.table[SECTION_WEIGHTS].size, 448 + 64);
 
     tvmb_executable *executable;
@@ -141,7 +142,8 @@ static void misaligned_bytes_are_copied_and_list_as_they_were_assembled(void **s
 static void foreign_files_are_named_for_what_they_are(void **state)
 {
     (void)state;
-    static const char pointer[] = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n";
+    static const char pointer[] =
+        "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n";
     assert_fails(try_loading(pointer, strlen(pointer), false), TVMB_INVALID_MODEL, "Git LFS");
     assert_fails(try_loading("{}", 2, false), TVMB_INVALID_MODEL, "not a .tvmb file");
     assert_fails(try_loading(NULL, 0, false), TVMB_INVALID_MODEL, "empty");
@@ -179,12 +181,13 @@ static void a_changed_byte_fails_a_checksum_and_weights_only_on_request(void **s
         *last ^= 1;
         if (type == SECTION_WEIGHTS)
             assert_ok(try_loading(file.bytes, file.size, false));
-        assert_fails(try_loading(file.bytes, file.size, type == SECTION_WEIGHTS), TVMB_INVALID_MODEL,
-                     section_name(type));
+        assert_fails(try_loading(file.bytes, file.size, type == SECTION_WEIGHTS),
+                     TVMB_INVALID_MODEL, section_name(type));
         *last ^= 1;
     }
     file.table[0].flags ^= 2;
-    assert_fails(try_loading(file.bytes, file.size, false), TVMB_INVALID_MODEL, "table has the wrong checksum");
+    assert_fails(try_loading(file.bytes, file.size, false), TVMB_INVALID_MODEL,
+                 "table has the wrong checksum");
     free(file.bytes);
 }
 
@@ -218,7 +221,8 @@ static void each_bad_field_has_its_own_message(void **state)
         tvmb_code code;
         const char *words;
     } cases[] = {
-        {WHOLE_FILE, 8, 7, TVMB_UNSUPPORTED, "format version 7, but tvmb " TVMB_VERSION " reads up to version 1"},
+        {WHOLE_FILE, 8, 7, TVMB_UNSUPPORTED,
+         "format version 7, but tvmb " TVMB_VERSION " reads up to version 1"},
         {WHOLE_FILE, 8, 0, TVMB_INVALID_MODEL, "version is 0"},
         {WHOLE_FILE, 12, UINT32_MAX, TVMB_INVALID_MODEL, "table does not fit"},
         {WHOLE_FILE, 32, SECTION_KERNELS, TVMB_INVALID_MODEL, "appears twice"},
@@ -235,7 +239,8 @@ static void each_bad_field_has_its_own_message(void **state)
         {SECTION_CONSTANTS, 24, 4, TVMB_INVALID_MODEL, "constant 0 is not aligned"},
         {SECTION_CONSTANTS, 24, 1 << 20, TVMB_INVALID_MODEL, "outside the weights"},
         {SECTION_CONSTANTS, 32, 8, TVMB_INVALID_MODEL, "does not match its shape"},
-        {SECTION_KERNELS, 7, 'h' << 8 | 'o' << 16 | 'p' << 24, TVMB_UNSUPPORTED, "op \"hop\" is unknown"},
+        {SECTION_KERNELS, 7, 'h' << 8 | 'o' << 16 | 'p' << 24, TVMB_UNSUPPORTED,
+         "op \"hop\" is unknown"},
         {SECTION_KERNELS, 11, 2, TVMB_UNSUPPORTED, "an attribute that is newer"},
         {SECTION_KERNELS, 15, 5, TVMB_INVALID_MODEL, "ends within a step"},
         {SECTION_KERNELS, 51, 250, TVMB_INVALID_MODEL, "kernel 0 (map)"},
@@ -258,7 +263,8 @@ static void a_missing_section_is_refused(void **state)
     test_file file = file_of(sample());
     file.table[SECTION_METADATA] = (section_entry){1000, SECTION_OPTIONAL};
     repair_checksums(&file);
-    assert_fails(try_loading(file.bytes, file.size, false), TVMB_INVALID_MODEL, "no metadata section");
+    assert_fails(try_loading(file.bytes, file.size, false), TVMB_INVALID_MODEL,
+                 "no metadata section");
     free(file.bytes);
 }
 

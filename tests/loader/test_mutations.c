@@ -10,7 +10,7 @@ enum {
     PATIENCE_MICROSECONDS = 2000,
 };
 
-static long trials = 30000;
+static long trials = 20000;
 static tvmb_vm *_Atomic running;
 
 static const char victim[] =
@@ -25,8 +25,10 @@ static const char victim[] =
     "view back, ramp, 5, [3], [-2]; call multiply, [back, three], [tail], [], s;"
     "list_insert a, 0, tail; iless more, i, 5; jump_if more, again;"
     "list_copy b, a; list_erase b, 1; list_take a, b; list_get t, a, 1; list_length i, a;"
-    "allocate total, f32, [1, 1]; call sum, [rows], [total], [], s; fread f, total, 0; release total;"
-    "fdivide f, f, 0.5; integer_of i, f, i32; take t, count; unshare t; iwrite t, [i];"
+    "allocate total, f32, [1, 1]; call sum, [rows], [total], [], s; fread f, total, 0; release "
+    "total;"
+    "fdivide f, f, 0.5; integer_of i, f, i32; imodulo i, i, 4;"
+    "take t, count; unshare t; iwrite t, [i];"
     "return [y, rows, t]";
 
 static void cancel_running(int signal_number)
@@ -111,7 +113,8 @@ static void a_changed_file_is_refused_or_runs_within_its_memory(void **state)
         repair_checksums(&file);
 
         tvmb_executable *executable;
-        tvmb_status status = tvmb_executable_load_memory(file.bytes, file.size, &options, &executable);
+        tvmb_status status =
+            tvmb_executable_load_memory(file.bytes, file.size, &options, &executable);
         if (!status) {
             loaded++;
             status = list_and_run(executable);

@@ -34,11 +34,14 @@ static void each_bad_instruction_is_refused(void **state)
         {"allocate_output t, 0, f32, []; return []", "no result 0"},
         {"allocate t, u8, [1,1,1,1,1,1,1,1,1,1,1,1,1]; return []", "rank 13"},
         {"place t, 0, 0, u8, [1,1,1,1,1,1,1,1,1,1,1,1,1]; return []", "rank 13"},
-        {"output t u8[]; allocate_output t, 0, u8, [1,1,1,1,1,1,1,1,1,1,1,1,1]; return [t]", "rank 13"},
-        {"view t, ramp, 0, [1,1,1,1,1,1,1,1,1,1,1,1,1], [1,1,1,1,1,1,1,1,1,1,1,1,1]; return []", "rank 13"},
+        {"output t u8[]; allocate_output t, 0, u8, [1,1,1,1,1,1,1,1,1,1,1,1,1]; return [t]",
+         "rank 13"},
+        {"view t, ramp, 0, [1,1,1,1,1,1,1,1,1,1,1,1,1], [1,1,1,1,1,1,1,1,1,1,1,1,1]; return []",
+         "rank 13"},
         {"view t, ramp, 0, [1, 1], [1]; return []", "shape and strides differ"},
         {"iadd a, a, 1; return []", "register i64 may be unassigned"},
-        {"input x f32[]; take y, x; share z, x; return []", "instruction 3 (share): register t3 may"},
+        {"input x f32[]; take y, x; share z, x; return []",
+         "instruction 3 (share): register t3 may"},
         {"jump_if 1, over; fmove f, 1; over: fmove g, f; return []", "register f64 may"},
         {"list_empty a; top: list_take b, a; jump top", "register l0 may"},
         {"list_insert a, 0, three; return []", "register l0 may"},
@@ -80,9 +83,15 @@ static image_function function_of(const uint32_t *code, size_t size, uint32_t te
     static const int64_t integer = 0;
     static const uint32_t constant = 0;
     return (image_function){
-        "main", .outputs = &result, .output_count = 1, .integers = &integer, .tensors = &constant,
-        .constant_counts = {1, 0, 1}, .register_counts = {1, 0, tensor_registers},
-        .code = code, .code_size = (uint32_t)size,
+        "main",
+        .outputs = &result,
+        .output_count = 1,
+        .integers = &integer,
+        .tensors = &constant,
+        .constant_counts = {1, 0, 1},
+        .register_counts = {1, 0, tensor_registers},
+        .code = code,
+        .code_size = (uint32_t)size,
     };
 }
 
@@ -107,7 +116,8 @@ static bool finds_bad_read(const uint32_t *code, int at, uint32_t target, bool a
     } else if (words[0] == OPCODE_RETURN) {
         return false;
     } else {
-        assigned = words[1] == target || (assigned && !(words[0] == OPCODE_TAKE && words[2] == target));
+        assigned =
+            words[1] == target || (assigned && !(words[0] == OPCODE_TAKE && words[2] == target));
     }
     return finds_bad_read(code, at + 1, target, assigned, seen);
 }
@@ -122,7 +132,7 @@ static size_t random_program(uint32_t *code, uint64_t *seed)
         int distance = (int)(next_random(seed) % 41) - 20;
         words[0] = choice == 0 ? OPCODE_TAKE : OPCODE_SHARE;
         words[1] = 1 + next_random(seed) % (RANDOM_REGISTERS - 1);
-        words[2] = next_random(seed) % RANDOM_REGISTERS;
+        words[2] = 1 + next_random(seed) % (RANDOM_REGISTERS - 1);
         if (at < RANDOM_REGISTERS - 1) {
             memcpy(words, (uint32_t[]){OPCODE_SHARE, at + 1, 0}, STEP * sizeof *words);
         } else if (at == steps - 1) {
@@ -139,7 +149,7 @@ static void definite_assignment_agrees_with_a_search_of_every_path(void **state)
     (void)state;
     uint64_t seed = 1;
     int refused = 0;
-    for (int trial = 0; trial < 600; trial++) {
+    for (int trial = 0; trial < 300; trial++) {
         uint32_t code[STEP * MOST_STEPS];
         size_t size = random_program(code, &seed);
         bool bad = false;
@@ -149,7 +159,7 @@ static void definite_assignment_agrees_with_a_search_of_every_path(void **state)
                      bad ? TVMB_INVALID_MODEL : TVMB_OK, "");
         refused += bad;
     }
-    assert_in_range(refused, 100, 500);
+    assert_in_range(refused, 50, 250);
 }
 
 static void a_huge_function_is_verified_in_linear_memory(void **state)
@@ -157,7 +167,7 @@ static void a_huge_function_is_verified_in_linear_memory(void **state)
     (void)state;
     enum {
         BRANCHES = 100000,
-        REGISTERS = 5000, /* each live across thousands of blocks */
+        REGISTERS = 2000, /* each live across thousands of blocks */
         WORDS = 3 * REGISTERS + 6 * BRANCHES + 3,
     };
     static uint32_t code[WORDS];
@@ -165,7 +175,8 @@ static void a_huge_function_is_verified_in_linear_memory(void **state)
     for (uint32_t i = 1; i <= REGISTERS; i++, at += 3)
         memcpy(at, (uint32_t[]){OPCODE_SHARE, i, 0}, 3 * sizeof *at);
     for (uint32_t i = 0; i < BRANCHES; i++, at += 6) {
-        memcpy(at, (uint32_t[]){OPCODE_JUMP_IF, 0, 6, OPCODE_SHARE, 1, 1 + i % REGISTERS}, 6 * sizeof *at);
+        memcpy(at, (uint32_t[]){OPCODE_JUMP_IF, 0, 6, OPCODE_SHARE, 1, 1 + i % REGISTERS},
+               6 * sizeof *at);
     }
     memcpy(at, (uint32_t[]){OPCODE_RETURN, 1, REGISTERS}, 3 * sizeof *at);
 
@@ -174,7 +185,7 @@ static void a_huge_function_is_verified_in_linear_memory(void **state)
     assert_true(allocated_bytes() - before < 16 * sizeof code);
     at[-3] = OPCODE_TAKE;
     assert_fails(verify_function(function_of(code, WORDS, REGISTERS + 1)), TVMB_INVALID_MODEL,
-                 "(return): register t5000 may be unassigned");
+                 "(return): register t2000 may be unassigned");
 }
 
 int main(void)

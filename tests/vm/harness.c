@@ -128,7 +128,8 @@ void check_holds(const tvmb_tensor *tensor, int rank, const int64_t *shape, size
 
     tvmb_dtype dtype = tvmb_tensor_dtype(tensor);
     void *elements = test_calloc(count + 1, sizeof(scalar));
-    check_status(tvmb_tensor_read(tensor, elements, count * tvmb_dtype_size(dtype)), TVMB_OK, "", file, line);
+    check_status(tvmb_tensor_read(tensor, elements, count * tvmb_dtype_size(dtype)), TVMB_OK, "",
+                 file, line);
     for (size_t i = 0; i < count; i++) {
         double found = scalar_cast(scalar_load(dtype, elements, (int64_t)i), dtype, TVMB_F64).f;
         if (found != values[i]) {

@@ -44,8 +44,14 @@ static tvmb_vm *start_spied(const char *source)
 {
     memset(&spy, 0, sizeof spy);
     tvmb_implementation table = {
-        sizeof table, "map", "spy", .priority = 1000, .plan_size = sizeof(size_t),
-        .plan = spy_plan, .run = spy_run, .destroy = spy_destroy,
+        sizeof table,
+        "map",
+        "spy",
+        .priority = 1000,
+        .plan_size = sizeof(size_t),
+        .plan = spy_plan,
+        .run = spy_run,
+        .destroy = spy_destroy,
     };
     assert_ok(tvmb_registry_add(test_registry(), &table));
     table.op = "iota";
@@ -121,9 +127,10 @@ static void a_failed_plan_is_not_cached_and_names_its_source(void **state)
 static void a_change_of_dims_or_dtype_alone_is_checked_again(void **state)
 {
     (void)state;
-    tvmb_vm *vm = start_spied("input k i64[2]; iread n, k, 0; iread narrow, k, 1; allocate y, i64, [2];"
-                              "jump_unless narrow, go; allocate y, i8, [2];"
-                              "go: call iota, [], [y], [n], \"node 7\"; return []");
+    tvmb_vm *vm =
+        start_spied("input k i64[2]; iread n, k, 0; iread narrow, k, 1; allocate y, i64, [2];"
+                    "jump_unless narrow, go; allocate y, i8, [2];"
+                    "go: call iota, [], [y], [n], \"node 7\"; return []");
     assert_ok(invoke_on(vm, 2, 0));
     assert_fails(invoke_on(vm, 3, 0), TVMB_INVALID_MODEL, "node 7: axis 0 of output 0 must be 3");
     assert_fails(invoke_on(vm, 2, 1), TVMB_INVALID_MODEL, "node 7: output 0 must be i64");

@@ -35,8 +35,9 @@ static scalar number_from(const char *code, bool is_float)
 {
     char source[512];
     const char *dtype = is_float ? "f64" : "i64";
-    snprintf(source, sizeof source, "output y %s[]; %s; allocate y, %s, []; %cwrite y, [r]; return [y]",
-             dtype, code, dtype, *dtype);
+    snprintf(source, sizeof source,
+             "output y %s[]; %s; allocate y, %s, []; %cwrite y, [r]; return [y]", dtype, code,
+             dtype, *dtype);
     scalar number;
     assert_ok(tvmb_tensor_read(result_of(source), &number, sizeof number));
     return number;
@@ -89,7 +90,9 @@ static void integer_instructions_wrap_and_never_trap(void **state)
         {"integer_of r, 0.25, bool", 1},
         {"dimension r, packed, 1", 3},
         {"imove r, 1; jump over; imove r, 2; over: iadd r, r, 10", 11},
-        {"imove r, 1; jump_unless 0, over; imove r, 2; over: jump_unless 5, end; iadd r, r, 10; end: imove r, r", 11},
+        {"imove r, 1; jump_unless 0, over; imove r, 2; over: jump_unless 5, end; iadd r, r, 10; "
+         "end: imove r, r",
+         11},
         {"imove r, 1; again: iadd r, r, r; iless c, r, 100; jump_if c, again", 128},
         {"allocate t, i8, [3]; iwrite t, [1, 200, 3]; iread r, t, 1", -56},
         {"allocate t, bool, []; iwrite t, [256]; iread r, t, 0", 1},
@@ -137,7 +140,8 @@ static void checks_give_their_message_and_both_numbers(void **state)
     assert_ok(status_of("check_equal 2, 2, m; check_at_most 2, 2, m; check_broadcasts 1, 0, m;"
                         "check_broadcasts 5, 1, m; check_broadcasts 5, 5, m"));
     assert_fails(status_of("check_equal 2, 3, \"no\""), TVMB_INVALID_ARGUMENT, "no (2 against 3)");
-    assert_fails(status_of("check_at_most 3, 2, \"no\""), TVMB_INVALID_ARGUMENT, "no (3 exceeds 2)");
+    assert_fails(status_of("check_at_most 3, 2, \"no\""), TVMB_INVALID_ARGUMENT,
+                 "no (3 exceeds 2)");
     assert_fails(status_of("check_broadcasts 0, 2, no"), TVMB_INVALID_ARGUMENT, "no (0 against 2)");
 }
 
@@ -170,17 +174,19 @@ static void tensors_are_placed_side_by_side_in_a_segment(void **state)
 static void a_tensor_survives_the_growth_of_its_segment(void **state)
 {
     (void)state;
-    assert_holds(result_of("output y f32[2]; reserve 0, 8; place y, 0, 0, f32, [2]; fwrite y, [1, 2];"
-                           "reserve 0, 100000; place z, 0, 0, f32, [2]; fwrite z, [3, 4]; return [y]"),
-                 SHAPE(2), VALUES(1, 2));
+    assert_holds(
+        result_of("output y f32[2]; reserve 0, 8; place y, 0, 0, f32, [2]; fwrite y, [1, 2];"
+                  "reserve 0, 100000; place z, 0, 0, f32, [2]; fwrite z, [3, 4]; return [y]"),
+        SHAPE(2), VALUES(1, 2));
 }
 
 static void unshare_copies_only_what_is_shared(void **state)
 {
     (void)state;
-    assert_holds(result_of("output y f32[]; allocate_output y, 0, f32, []; fwrite y, [1]; share z, y;"
-                           "unshare z; fwrite z, [2]; return [y]"),
-                 SCALAR, VALUES(1));
+    assert_holds(
+        result_of("output y f32[]; allocate_output y, 0, f32, []; fwrite y, [1]; share z, y;"
+                  "unshare z; fwrite z, [2]; return [y]"),
+        SCALAR, VALUES(1));
     assert_holds(result_of("output y f32[]; share y, three; unshare y;"
                            "call add, [y, three], [y], [], s; take y, y; return [y]"),
                  SCALAR, VALUES(6));
@@ -205,9 +211,10 @@ static void growing_never_changes_an_earlier_view(void **state)
     assert_holds(result_of("output y f32[3, 2]; view y, ramp, 0, [2, 2], [2, 1]; grow y, 3;"
                            "view t, y, 4, [2], [1]; fwrite t, [8, 9]; return [y]"),
                  SHAPE(3, 2), VALUES(0, 1, 2, 3, 8, 9));
-    assert_holds(result_of("output y f32[]; reserve 0, 8; place a, 0, 0, f32, [1];"
-                           "place y, 0, 4, f32, []; fwrite y, [5]; grow a, 2; fwrite a, [1, 2]; return [y]"),
-                 SCALAR, VALUES(5));
+    assert_holds(
+        result_of("output y f32[]; reserve 0, 8; place a, 0, 0, f32, [1];"
+                  "place y, 0, 4, f32, []; fwrite y, [5]; grow a, 2; fwrite a, [1, 2]; return [y]"),
+        SCALAR, VALUES(5));
 }
 
 static void lists_hold_tensors_in_order(void **state)
@@ -232,12 +239,15 @@ static void lists_hold_tensors_in_order(void **state)
 static void calls_get_their_dims_and_packed_weights(void **state)
 {
     (void)state;
-    assert_holds(result_of("output y i64[3]; allocate y, i64, [3]; call iota, [], [y], [3], s; return [y]"),
-                 SHAPE(3), VALUES(0, 1, 2));
-    assert_holds(result_of("output y f32[1, 3]; view a, ramp, 1, [1, 2], [2, 1];"
-                           "allocate y, f32, [1, 3]; call matmul, [a, packed], [y], [], s; return [y]"),
-                 SHAPE(1, 3), VALUES(6, 9, 12));
-    assert_holds(result_of("output y f32[2, 3]; return [packed]"), SHAPE(2, 3), VALUES(0, 1, 2, 3, 4, 5));
+    assert_holds(
+        result_of("output y i64[3]; allocate y, i64, [3]; call iota, [], [y], [3], s; return [y]"),
+        SHAPE(3), VALUES(0, 1, 2));
+    assert_holds(
+        result_of("output y f32[1, 3]; view a, ramp, 1, [1, 2], [2, 1];"
+                  "allocate y, f32, [1, 3]; call matmul, [a, packed], [y], [], s; return [y]"),
+        SHAPE(1, 3), VALUES(6, 9, 12));
+    assert_holds(result_of("output y f32[2, 3]; return [packed]"), SHAPE(2, 3),
+                 VALUES(0, 1, 2, 3, 4, 5));
 }
 
 static void code_cannot_reach_outside_its_memory(void **state)
@@ -262,7 +272,8 @@ static void code_cannot_reach_outside_its_memory(void **state)
         {"allocate t, i8, [1]; fwrite t, [1]", "the tensor is i8"},
         {"allocate t, i8, [1]; iwrite t, [1, 2]", "has 1 elements, not 2"},
         {"fwrite three, [1]", "a constant or an input"},
-        {"view t, ramp, 1, [], []; call negate, [three], [t], [], here", "here: the output is a constant"},
+        {"view t, ramp, 1, [], []; call negate, [three], [t], [], here",
+         "here: the output is a constant"},
         {"view t, ramp, 0, [2], [2]; unshare t", "not row-major"},
         {"view t, ramp, 0, [2], [2]; grow t, 3", "not row-major"},
         {"share t, ramp; grow t, 5", "cannot grow to length 5"},

@@ -4,15 +4,17 @@
 
 #include <stdlib.h>
 
-#define VECTOR(...) tensor_of(TVMB_F32, SHAPE(COUNT_OF(((double[]){__VA_ARGS__}))), VALUES(__VA_ARGS__))
+#define VECTOR(...) \
+    tensor_of(TVMB_F32, SHAPE(COUNT_OF(((double[]){__VA_ARGS__}))), VALUES(__VA_ARGS__))
 
 static const char sum_of_two[] =
     "input ids f32[batch, length, 2]; input mask f32[batch, length, 2]; output y f32[b, l, 2];"
     "dimension b, ids, 0; dimension l, ids, 1; allocate_output y, 0, f32, [b, l, 2];"
     "call add, [ids, mask], [y], [], s; return [y]";
 
-static const char negation[] = "input x f32[n]; output y f32[n]; dimension n, x, 0;"
-                               "allocate_output y, 0, f32, [n]; call negate, [x], [y], [], s; return [y]";
+static const char negation[] =
+    "input x f32[n]; output y f32[n]; dimension n, x, 0;"
+    "allocate_output y, 0, f32, [n]; call negate, [x], [y], [], s; return [y]";
 
 static const char append[] =
     "input past f32[n]; input x f32[]; output present f32[m]; dimension n, past, 0; iadd m, n, 1;"
@@ -28,7 +30,8 @@ static void wrong_inputs_are_explained_in_the_callers_terms(void **state)
     (void)state;
     tvmb_vm *vm = start(sum_of_two);
     tvmb_tensor *good = tensor_of(TVMB_F32, SHAPE(1, 16, 2), NO_VALUES);
-    assert_fails(tvmb_vm_invoke(vm, "main"), TVMB_INVALID_STATE, "missing inputs \"ids\", \"mask\"");
+    assert_fails(tvmb_vm_invoke(vm, "main"), TVMB_INVALID_STATE,
+                 "missing inputs \"ids\", \"mask\"");
     assert_fails(INVOKE(vm, good), TVMB_INVALID_STATE,
                  "missing input \"mask\"; the inputs are \"ids\", \"mask\"");
     assert_fails(tvmb_vm_set_input(vm, "main", "musk", good), TVMB_NOT_FOUND,
@@ -42,7 +45,8 @@ static void wrong_inputs_are_explained_in_the_callers_terms(void **state)
                  "the rank is 1, but must be 3 (got f32[1], expected f32[batch, length, 2])");
     assert_fails(INVOKE(vm, tensor_of(TVMB_F32, SHAPE(1, 16, 3), NO_VALUES)), TVMB_INVALID_ARGUMENT,
                  "input \"ids\": axis 2 is 3, but must be 2");
-    assert_fails(INVOKE(vm, good, tensor_of(TVMB_F32, SHAPE(1, 12, 2), NO_VALUES)), TVMB_INVALID_ARGUMENT,
+    assert_fails(INVOKE(vm, good, tensor_of(TVMB_F32, SHAPE(1, 12, 2), NO_VALUES)),
+                 TVMB_INVALID_ARGUMENT,
                  "input \"mask\": axis 1 is 12, but \"ids\" set length to 16");
 
     assert_ok(tvmb_vm_set_input(vm, "main", "mask", good));
@@ -96,7 +100,8 @@ static void inputs_may_be_empty_or_strided_and_are_read_at_each_invoke(void **st
     assert_holds(output(vm, 0), SHAPE(0), NO_VALUES);
 
     float elements[] = {1, 2, 3, 4, 5};
-    assert_ok(INVOKE(vm, wrap((tvmb_buffer){0, elements + 4, TVMB_F32, SHAPE(3), (int64_t[]){-2}})));
+    assert_ok(
+        INVOKE(vm, wrap((tvmb_buffer){0, elements + 4, TVMB_F32, SHAPE(3), (int64_t[]){-2}})));
     assert_holds(output(vm, 0), SHAPE(3), VALUES(-5, -3, -1));
     elements[0] = 9;
     assert_ok(tvmb_vm_invoke(vm, "main"));
@@ -127,10 +132,11 @@ static void outputs_outlive_later_calls_and_the_vm(void **state)
 static void outputs_share_nothing(void **state)
 {
     (void)state;
-    tvmb_vm *vm = start("input x f32[]; output a f32[]; output b f32[]; output c f32[];"
-                        "output d f32[]; output e f32[]; reserve 0, 4; place arena, 0, 0, f32, [];"
-                        "allocate pooled, f32, []; call negate, [x], [arena], [], s;"
-                        "call add, [x, x], [pooled], [], s; return [x, three, arena, pooled, pooled]");
+    tvmb_vm *vm =
+        start("input x f32[]; output a f32[]; output b f32[]; output c f32[];"
+              "output d f32[]; output e f32[]; reserve 0, 4; place arena, 0, 0, f32, [];"
+              "allocate pooled, f32, []; call negate, [x], [arena], [], s;"
+              "call add, [x, x], [pooled], [], s; return [x, three, arena, pooled, pooled]");
     tvmb_tensor *seen[16] = {number(1)};
     size_t count = 1;
     for (int round = 0; round < 3; round++) {
@@ -153,10 +159,12 @@ static void code_cannot_write_an_input(void **state)
     assert_ok(INVOKE(maker, VECTOR(1)));
     tvmb_tensor *inputs[] = {VECTOR(-1), output(maker, 0)};
     for (size_t i = 0; i < COUNT_OF(inputs); i++) {
-        assert_fails(INVOKE(start("input x f32[1]; call negate, [x], [x], [], s; return []"), inputs[i]),
-                     TVMB_INVALID_MODEL, "a constant or an input");
+        assert_fails(
+            INVOKE(start("input x f32[1]; call negate, [x], [x], [], s; return []"), inputs[i]),
+            TVMB_INVALID_MODEL, "a constant or an input");
         assert_ok(INVOKE(start("input x f32[1]; unshare x; fwrite x, [5]; return []"), inputs[i]));
-        tvmb_status_free(INVOKE(start("input x f32[1]; grow x, 2; fwrite x, [5, 6]; return []"), inputs[i]));
+        tvmb_status_free(
+            INVOKE(start("input x f32[1]; grow x, 2; fwrite x, [5, 6]; return []"), inputs[i]));
         assert_holds(inputs[i], SHAPE(1), VALUES(-1));
     }
 }
@@ -205,8 +213,9 @@ static void results_go_to_the_callers_buffers(void **state)
 static void a_buffer_may_be_an_input_too(void **state)
 {
     (void)state;
-    tvmb_vm *vm = start("input x f32[3]; output y f32[3]; output z f32[3]; view back, x, 2, [3], [-1];"
-                        "allocate_output y, 0, f32, [3]; call negate, [back], [y], [], s; return [y, x]");
+    tvmb_vm *vm =
+        start("input x f32[3]; output y f32[3]; output z f32[3]; view back, x, 2, [3], [-1];"
+              "allocate_output y, 0, f32, [3]; call negate, [back], [y], [], s; return [y, x]");
     tvmb_tensor *x = VECTOR(1, 2, 3);
     tvmb_tensor *z = VECTOR(0, 0, 0);
     assert_ok(tvmb_vm_set_output(vm, "main", "y", x));
@@ -222,10 +231,11 @@ static void a_buffer_may_be_an_input_too(void **state)
 static void results_reach_the_right_buffers_whichever_the_code_used(void **state)
 {
     (void)state;
-    tvmb_vm *vm = start("output p f32[]; output q f32[]; output r f32[];"
-                        "allocate_output a, 0, f32, []; allocate_output b, 1, f32, [];"
-                        "allocate_output c, 1, f32, []; fwrite a, [1]; fwrite b, [2]; fwrite c, [3];"
-                        "return [b, a, a]");
+    tvmb_vm *vm =
+        start("output p f32[]; output q f32[]; output r f32[];"
+              "allocate_output a, 0, f32, []; allocate_output b, 1, f32, [];"
+              "allocate_output c, 1, f32, []; fwrite a, [1]; fwrite b, [2]; fwrite c, [3];"
+              "return [b, a, a]");
     tvmb_tensor *p = number(0);
     tvmb_tensor *q = number(0);
     assert_ok(tvmb_vm_set_output(vm, "main", "p", p));
@@ -244,8 +254,10 @@ static void tensors_that_would_be_written_must_be_writable(void **state)
     tvmb_tensor *repeated = wrap((tvmb_buffer){0, elements, TVMB_F32, SHAPE(2), (int64_t[]){0}});
     tvmb_vm *vm = start("mutated x f32[n]; output y f32[n]; return [x, x]");
     assert_fails(tvmb_vm_set_output(vm, "main", "y", fixed), TVMB_INVALID_ARGUMENT, "read-only");
-    assert_fails(tvmb_vm_set_output(vm, "main", "y", repeated), TVMB_INVALID_ARGUMENT, "not row-major");
-    assert_fails(tvmb_vm_set_output(vm, "main", "y", number(0)), TVMB_INVALID_ARGUMENT, "output \"y\": the rank");
+    assert_fails(tvmb_vm_set_output(vm, "main", "y", repeated), TVMB_INVALID_ARGUMENT,
+                 "not row-major");
+    assert_fails(tvmb_vm_set_output(vm, "main", "y", number(0)), TVMB_INVALID_ARGUMENT,
+                 "output \"y\": the rank");
     assert_fails(INVOKE(vm, fixed), TVMB_INVALID_ARGUMENT, "read-only");
     assert_fails(INVOKE(vm, repeated), TVMB_INVALID_ARGUMENT, "broadcast");
 }
@@ -253,8 +265,9 @@ static void tensors_that_would_be_written_must_be_writable(void **state)
 static void mutated_inputs_are_written_only_on_success(void **state)
 {
     (void)state;
-    tvmb_vm *vm = start("mutated a f32[2]; mutated b f32[n]; allocate_output c, 1, f32, [2];"
-                        "call negate, [a], [c], [], s; view first, b, 0, [2], [1]; return [first, c]");
+    tvmb_vm *vm =
+        start("mutated a f32[2]; mutated b f32[n]; allocate_output c, 1, f32, [2];"
+              "call negate, [a], [c], [], s; view first, b, 0, [2], [1]; return [first, c]");
     float elements[] = {1, 0, 2};
     tvmb_tensor *a = wrap((tvmb_buffer){0, elements, TVMB_F32, SHAPE(2), (int64_t[]){2}});
     assert_fails(INVOKE(vm, a, VECTOR(3, 4, 5)), TVMB_INVALID_ARGUMENT, "\"b\" has shape [2]");
@@ -269,7 +282,8 @@ static void mutated_inputs_are_written_only_on_success(void **state)
 static void the_callers_device_memory_is_found_by_name(void **state)
 {
     (void)state;
-    tvmb_vm *vm = start("mutated x f32[2]; allocate y, f32, [2]; call negate, [x], [y], [], s; return [y]");
+    tvmb_vm *vm =
+        start("mutated x f32[2]; allocate y, f32, [2]; call negate, [x], [y], [], s; return [y]");
     float elements[] = {1, 5, 2};
     void *memory = test_device.allocate(&test_device, sizeof elements);
     assert_ok(test_device.upload(&test_device, memory, elements, sizeof elements));
@@ -332,10 +346,12 @@ static void the_callers_memory_is_released_with_its_last_reference(void **state)
     (void)state;
     float element = 1;
     int releases = 0;
-    tvmb_buffer buffer = {sizeof buffer, &element, TVMB_F32, SHAPE(1), .release = count_release, .owner = &releases};
+    tvmb_buffer buffer = {sizeof buffer,     &element, TVMB_F32, SHAPE(1), .release = count_release,
+                          .owner = &releases};
     tvmb_tensor *tensor;
     assert_ok(tvmb_tensor_wrap(&buffer, &tensor));
-    tvmb_vm *vm = start("input x f32[1]; output y f32[1]; list_empty l; list_insert l, 0, x; return [x]");
+    tvmb_vm *vm =
+        start("input x f32[1]; output y f32[1]; list_empty l; list_insert l, 0, x; return [x]");
     assert_ok(INVOKE(vm, tensor));
     tvmb_tensor_release(tensor);
     assert_int_equal(releases, 0);

@@ -72,8 +72,9 @@ static void ever_larger_tensors_do_not_pile_up_in_the_pool(void **state)
 {
     (void)state;
     vm_options.device = test_device.name; /* which counts its blocks */
-    tvmb_vm *vm = start("imove n, 64; again: allocate t, u8, [n]; idivide step, n, 16; iadd n, n, step;"
-                        "iless more, n, 4000000; jump_if more, again; return []");
+    tvmb_vm *vm =
+        start("imove n, 64; again: allocate t, u8, [n]; idivide step, n, 16; iadd n, n, step;"
+              "iless more, n, 4000000; jump_if more, again; return []");
     assert_ok(tvmb_vm_invoke(vm, "main"));
     assert_in_range(test_device_traffic().live_blocks, 1, 10);
 }
@@ -81,9 +82,10 @@ static void ever_larger_tensors_do_not_pile_up_in_the_pool(void **state)
 static void a_small_output_that_is_kept_does_not_pin_a_large_block(void **state)
 {
     (void)state;
-    tvmb_vm *vm = start("output small f32[]; output large u8[1000000];"
-                        "allocate_output small, 0, f32, []; allocate_output large, 1, u8, [1000000];"
-                        "return [small, large]");
+    tvmb_vm *vm =
+        start("output small f32[]; output large u8[1000000];"
+              "allocate_output small, 0, f32, []; allocate_output large, 1, u8, [1000000];"
+              "return [small, large]");
     assert_ok(tvmb_vm_invoke(vm, "main"));
     size_t before = allocated_bytes();
     for (int call = 0; call < 20; call++) {
@@ -105,7 +107,8 @@ static void the_memory_limit_holds_and_leaves_the_vm_usable(void **state)
     assert_ok(INVOKE(vm, count_of(0), count_of(800000)));
     assert_fails(INVOKE(vm, count_of(2e6), count_of(0)), TVMB_OUT_OF_MEMORY, "memory limit");
 
-    vm = start("list_empty items; again: list_length n, items; list_insert items, n, ramp; jump again");
+    vm = start(
+        "list_empty items; again: list_length n, items; list_insert items, n, ramp; jump again");
     assert_fails(tvmb_vm_invoke(vm, "main"), TVMB_OUT_OF_MEMORY, "memory limit");
 }
 
