@@ -200,7 +200,10 @@ static void lower_causal_conv(ir_builder *b, onnx_call *call)
         onnx_require_shape(b, past, LIST(x->shape[0], x->shape[1], history), "past_state");
     ir_value *whole = past ? ir_concat(b, VALUES(past, x), 2) : ir_pad_axis(b, x, 2, history, 0, 0);
 
+    /* An empty chunk is padded so that one window fits, and that result is dropped. */
+    slide.pad_high.at[0] = dim_equal(b->dims, x->shape[2], 0);
     ir_value *y = onnx_apply_weights(b, ir_widen(b, whole), ir_widen(b, w), slide, w->shape[0]);
+    y = ir_slice(b, y, 2, 0, x->shape[2], 1);
     ir_value *bias = onnx_optional_input(call, 2);
     y = onnx_add_bias(b, y, bias ? ir_widen(b, bias) : NULL);
     if (onnx_choice(call, "activation", activations))

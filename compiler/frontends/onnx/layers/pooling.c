@@ -26,6 +26,22 @@ static onnx_window pool_window(const onnx_call *call, const ir_value *x)
     return onnx_read_window_over(call, kernel_size(call, x), onnx_spatial_sizes(call->b, x));
 }
 
+/* ONNX's own tests count what a dilated window overhangs as padding, and other runtimes do not. */
+static void refuse_disputed_average(ir_builder *b, const onnx_window *window, const ir_value *x,
+                                    const ir_value *y)
+{
+    const char *complaint = "the average of a dilated window that overhangs its counted padding "
+                            "has no agreed meaning";
+    for (int axis = 0; axis < window->rank; axis++) {
+        if (window->slide.dilations.at[axis] == 1)
+            continue;
+        dim fitting = onnx_window_places(b, window, onnx_spatial_sizes(b, x)).at[axis];
+        if (dim_less(b->dims, fitting, y->shape[2 + axis]) == 1)
+            ir_fail(b, TVMB_UNSUPPORTED, "%s", complaint);
+        ir_require(b, RELATION_AT_MOST, y->shape[2 + axis], fitting, "%s", complaint);
+    }
+}
+
 static ir_value *pool(const onnx_call *call, ir_value *x, reduce_kind kind)
 {
     ir_builder *b = call->b;
@@ -37,10 +53,14 @@ static ir_value *pool(const onnx_call *call, ir_value *x, reduce_kind kind)
         .overhang.count = window.rank,
         .count_padding = kind == REDUCE_MEAN && onnx_int(call, "count_include_pad", 0),
     };
-    if (onnx_int(call, "ceil_mode", 0) && window.auto_pad == AUTO_PAD_NOT_SET)
+    bool rounds_up = onnx_int(call, "ceil_mode", 0) && window.auto_pad == AUTO_PAD_NOT_SET;
+    if (rounds_up)
         round_size_up(b, &window, &attributes);
-    return onnx_channels_first(b,
-                               ir_emit(b, OP_POOL, &attributes, VALUES(onnx_channels_last(b, x))));
+    ir_value *y = ir_emit(b, OP_POOL, &attributes, VALUES(onnx_channels_last(b, x)));
+    y = onnx_channels_first(b, y);
+    if (rounds_up && attributes.count_padding)
+        refuse_disputed_average(b, &window, x, y);
+    return y;
 }
 
 static void lower_average_pool(ir_builder *b, onnx_call *call)
@@ -172,7 +192,7 @@ static void lower_lrn(ir_builder *b, onnx_call *call)
 }
 
 const onnx_operator onnx_pooling_operators[] = {
-    {"AveragePool", 1, lower_average_pool},
+    {"AveragePool", 1, lower_average_pool, .limits = "a dilated window that overhangs under both ceil_mode and count_include_pad"},
     {"GlobalAveragePool", 1, lower_global_pool, REDUCE_MEAN},
     {"GlobalLpPool", 2, lower_lp_pool, true},
     {"GlobalMaxPool", 1, lower_global_pool, REDUCE_MAX},

@@ -17,17 +17,18 @@ typedef enum outside_rule {
 typedef struct sampler {
     ir_value *image; /* [batch, spatial..., C] */
     int rank;
+    int point_rank;                          /* of the coordinates */
     ir_value *coordinates[MAX_SAMPLED_AXES]; /* in pixels, each [batch, points...] */
     onnx_filter filter;
     outside_rule outside;
     bool align_corners; /* mirrors stand at the centres of the outer pixels, not at their edges */
 } sampler;
 
-static sampler sampler_of(ir_builder *b, ir_value *image, filter_kind kind)
+static sampler sampler_of(ir_builder *b, ir_value *image, int point_rank, filter_kind kind)
 {
     if (image->rank - 2 > MAX_SAMPLED_AXES)
         ir_fail(b, TVMB_UNSUPPORTED, "sampling takes at most %d spatial axes", MAX_SAMPLED_AXES);
-    return (sampler){onnx_channels_last(b, image), image->rank - 2, .filter = {kind, -0.75}};
+    return (sampler){onnx_channels_last(b, image), image->rank - 2, point_rank, .filter = {kind, -0.75}};
 }
 
 /* Turns whole coordinates into indices. The gather itself sees to zeros and borders. */
@@ -49,7 +50,7 @@ static ir_value *to_indices(ir_builder *b, const sampler *from, int axis, ir_val
 static ir_value *blend(ir_builder *b, const sampler *from, int axis, ir_value **indices)
 {
     if (axis == from->rank) {
-        ir_value *vectors = ir_stack(b, indices, from->rank, from->coordinates[0]->rank);
+        ir_value *vectors = ir_stack(b, indices, from->rank, from->point_rank);
         bounds_rule bounds = from->outside == OUTSIDE_ZEROS ? BOUNDS_SKIP : BOUNDS_CLAMP;
         return ir_take_nd(b, from->image, vectors, 1, bounds);
     }
@@ -60,7 +61,7 @@ static ir_value *blend(ir_builder *b, const sampler *from, int axis, ir_value **
     }
 
     ir_value *below = ir_unary(b, FN_FLOOR, centre);
-    ir_value *fraction = ir_unsqueeze(b, ir_subtract(b, centre, below), LIST(centre->rank));
+    ir_value *fraction = ir_unsqueeze(b, ir_subtract(b, centre, below), LIST(from->point_rank));
     ir_value *sum = NULL;
     int radius = onnx_filter_radius(from->filter);
     for (int tap = 1 - radius; tap <= radius; tap++) {
@@ -96,7 +97,7 @@ static void lower_grid_sample(ir_builder *b, onnx_call *call)
     ir_value *x = onnx_image_input(call, 0);
     ir_value *grid = ir_widen(b, onnx_input_of_rank(call, 1, x->rank));
     filter_kind kind = kinds[onnx_choice(call, "mode", modes)];
-    sampler from = sampler_of(b, kind == FILTER_NEAREST ? x : ir_widen(b, x), kind);
+    sampler from = sampler_of(b, kind == FILTER_NEAREST ? x : ir_widen(b, x), x->rank - 1, kind);
     from.outside = onnx_choice(call, "padding_mode", paddings);
     from.align_corners = onnx_int(call, "align_corners", 0);
     ir_require(b, RELATION_EQUAL, grid->shape[x->rank - 1], from.rank,
@@ -164,7 +165,7 @@ static void lower_deform_conv(ir_builder *b, onnx_call *call)
     dim taps = w->shape[2];
 
     ir_value *images = ir_flatten(b, onnx_split_axis(b, ir_widen(b, x), 1, groups), 0, 2);
-    sampler from = sampler_of(b, images, FILTER_LINEAR);
+    sampler from = sampler_of(b, images, 3, FILTER_LINEAR);
     ir_value *offsets = by_tap(call, 2, groups, taps, window.rank, places);
     for (int axis = 0; axis < window.rank; axis++) {
         ir_value *regular = onnx_window_coordinates(b, &window, places, axis);
