@@ -70,15 +70,17 @@ static double parameter_or(const onnx_activation *activation, int index, double 
     return activation->parameters[index] ? *activation->parameters[index] : fallback;
 }
 
-ir_value *onnx_activate(const onnx_call *call, const onnx_activation *activation, ir_value *x)
+ir_value *onnx_activate(ir_builder *b, const onnx_call *call, const onnx_activation *activation,
+                        ir_value *x)
 {
-    ir_builder *b = call->b;
+    onnx_call inner = *call;
+    inner.b = b;
     double alpha = parameter_or(activation, 0, 1);
     if (strcmp(activation->name, "Affine") == 0)
         return ir_binary_number(b, FN_ADD, ir_scale(b, x, alpha), parameter_or(activation, 1, 0));
     if (!activation->scaled_operator)
-        return apply_operator(*call, activation, x);
+        return apply_operator(inner, activation, x);
     x = ir_scale(b, x, parameter_or(activation, 1, 1));
-    return ir_scale(b, apply_operator(*call, &(onnx_activation){activation->scaled_operator}, x),
+    return ir_scale(b, apply_operator(inner, &(onnx_activation){activation->scaled_operator}, x),
                     alpha);
 }

@@ -16,6 +16,8 @@ typedef struct onnx_activation {
 
 /* Case does not matter, and an unknown name throws. */
 onnx_activation onnx_find_activation(ir_builder *b, const char *name);
-ir_value *onnx_activate(const onnx_call *call, const onnx_activation *activation, ir_value *x);
+/* Builds with `b`, which may be inside a region of the call's builder. */
+ir_value *onnx_activate(ir_builder *b, const onnx_call *call, const onnx_activation *activation,
+                        ir_value *x);
 
 #endif

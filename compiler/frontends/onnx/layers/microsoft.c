@@ -103,7 +103,7 @@ static void set_activated(onnx_call *call, ir_value *y, const float *parameters[
             onnx_find_activation(call->b, onnx_string(call, "activation", ""));
         activation.parameters[0] = parameters[0];
         activation.parameters[1] = parameters[1];
-        y = onnx_activate(call, &activation, y);
+        y = onnx_activate(call->b, call, &activation, y);
     }
     onnx_set_output(call, 0, y);
 }

@@ -192,7 +192,8 @@ static void lower_lrn(ir_builder *b, onnx_call *call)
 }
 
 const onnx_operator onnx_pooling_operators[] = {
-    {"AveragePool", 1, lower_average_pool, .limits = "a dilated window that overhangs under both ceil_mode and count_include_pad"},
+    {"AveragePool", 1, lower_average_pool,
+     .limits = "a dilated window that overhangs under both ceil_mode and count_include_pad"},
     {"GlobalAveragePool", 1, lower_global_pool, REDUCE_MEAN},
     {"GlobalLpPool", 2, lower_lp_pool, true},
     {"GlobalMaxPool", 1, lower_global_pool, REDUCE_MAX},

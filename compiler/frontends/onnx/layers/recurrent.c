@@ -60,7 +60,7 @@ static ir_value *activate(ir_builder *b, const pass *run, int index, ir_value *x
         double bound = onnx_float(run->call, "clip", 0);
         x = ir_clamp(b, x, -bound, bound);
     }
-    return onnx_activate(run->call, &run->activations[index], x);
+    return onnx_activate(b, run->call, &run->activations[index], x);
 }
 
 static ir_value *complement(ir_builder *b, ir_value *x)
@@ -113,7 +113,7 @@ static void advance_lstm(ir_builder *b, const pass *run, ir_value *input, ir_val
                                                             : lstm_gate(b, run, sums, 2, states[1]);
     ir_value *candidate = activate(b, run, 1, gates(b, run, sums, 3, 1));
     states[1] = ir_add(b, ir_multiply(b, keep, states[1]), ir_multiply(b, admit, candidate));
-    ir_value *shown = onnx_activate(run->call, &run->activations[2], states[1]);
+    ir_value *shown = onnx_activate(b, run->call, &run->activations[2], states[1]);
     states[0] = ir_multiply(b, lstm_gate(b, run, sums, 1, states[1]), shown);
 }
 

@@ -28,7 +28,8 @@ static sampler sampler_of(ir_builder *b, ir_value *image, int point_rank, filter
 {
     if (image->rank - 2 > MAX_SAMPLED_AXES)
         ir_fail(b, TVMB_UNSUPPORTED, "sampling takes at most %d spatial axes", MAX_SAMPLED_AXES);
-    return (sampler){onnx_channels_last(b, image), image->rank - 2, point_rank, .filter = {kind, -0.75}};
+    return (sampler){onnx_channels_last(b, image), image->rank - 2, point_rank,
+                     .filter = {kind, -0.75}};
 }
 
 /* Turns whole coordinates into indices. The gather itself sees to zeros and borders. */
