@@ -1,6 +1,7 @@
 /* Reading a model: telling its format, applying the user's overrides, and finding its weights. */
 #include "compiler/frontends/frontend.h"
 
+#include "compiler/frontends/json/elements.h"
 #include "compiler/ir/copy.h"
 #include "compiler/passes/passes.h"
 
@@ -41,14 +42,34 @@ static tensor_type override_shape(ir_builder *b, const char *written, const tens
     return type;
 }
 
+static void release_tensor(void *tensor)
+{
+    tvmb_tensor_release(tensor);
+}
+
+static const tvmb_tensor *override_value(arena *memory, const tvmb_input_override *override,
+                                         tvmb_dtype dtype)
+{
+    if (override->value)
+        return override->value;
+    tvmb_view view = elements_parse(memory, override->literal, dtype, override->name);
+    tvmb_buffer buffer = {sizeof buffer, view.data, dtype, view.rank, view.shape};
+    tvmb_tensor *tensor;
+    arena_check(memory, tvmb_tensor_wrap(&buffer, &tensor));
+    arena_defer(memory, release_tensor, tensor);
+    return tensor;
+}
+
 ir_value *import_input(import_job *job, ir_builder *b, ir_function *function, const char *name,
                        const tensor_type *declared)
 {
     ir_builder named = *b;
     named.source = arena_format(b->memory, "input \"%s\"", name);
     const tvmb_input_override *override = import_find_override(job, name);
-    if (override && override->value)
-        return ir_constant_from_tensor(&named, override->value, declared);
+    if (override && !override->shape) {
+        const tvmb_tensor *value = override_value(b->memory, override, declared->dtype);
+        return ir_constant_from_tensor(&named, value, declared);
+    }
 
     tensor_type type = override ? override_shape(&named, override->shape, declared) : *declared;
     if (type.rank == RANK_UNKNOWN)
@@ -63,9 +84,9 @@ static void check_overrides(const import_job *job, bool read)
     for (size_t i = 0; i < job->override_count; i++) {
         const tvmb_input_override *override = &job->overrides[i];
         tvmb_status status = NULL;
-        if (!override->name || !override->shape == !override->value)
+        if (!override->name || !!override->shape + !!override->value + !!override->literal != 1)
             status = status_error(TVMB_INVALID_ARGUMENT,
-                                  "an override needs a name, and a shape or a value");
+                                  "an override needs a name, and a shape or a value or a literal");
         else if (read && !job->overrides_used[i])
             status = status_error(TVMB_NOT_FOUND,
                                   "the model has no input \"%s\", or it is overridden twice",

@@ -18,11 +18,12 @@ typedef enum tvmb_format {
     TVMB_FORMAT_ONNX = 2,
 } tvmb_format;
 
-/* Changes one input of the model as it is read. Give `shape` or `value`. */
+/* Changes one input of the model as it is read. Give one of `shape`, `value` and `literal`. */
 typedef struct tvmb_input_override {
     const char *name;
     const char *shape;        /* sizes and symbols, as in "batch,3,224,224" */
     const tvmb_tensor *value; /* makes the input a constant; copied */
+    const char *literal;      /* likewise, from JSON such as "[[1, 2]]", in the input's dtype */
 } tvmb_input_override;
 
 typedef struct tvmb_import_options {

@@ -57,8 +57,10 @@ static tvmb_import_options read_overrides(invocation *call)
         const char *value = split_assignment(call, use.flag, use.value, &override.name);
         if (use.flag == &shape_flag)
             override.shape = value;
+        else if (is_inline(value))
+            override.literal = value;
         else
-            override.value = read_tensor(call, value, override.name, 0);
+            override.value = copy_to_tensor(call, read_tensor_file(call, value, override.name));
         ARRAY_PUSH(&call->memory, overrides, override);
     }
     return (tvmb_import_options){.size = sizeof(tvmb_import_options),

@@ -1,6 +1,7 @@
 /* Loads an executable, and matches the inputs on the command line to a function's signature. */
 #include "tools/cli/runner.h"
 
+#include "compiler/frontends/json/elements.h"
 #include "tools/cli/npy.h"
 
 #include <limits.h>
@@ -63,7 +64,10 @@ static void give(invocation *call, runner_input *input, tvmb_tensor *tensor, con
 static void give_value(invocation *call, runner_input *input, const char *value)
 {
     const tvmb_parameter *parameter = input->parameter;
-    give(call, input, read_tensor(call, value, parameter->name, parameter->dtype), value);
+    tvmb_view view = is_inline(value)
+                         ? elements_parse(&call->memory, value, parameter->dtype, parameter->name)
+                         : read_tensor_file(call, value, parameter->name);
+    give(call, input, copy_to_tensor(call, view), value);
 }
 
 /* Both a name and a path may hold "=", so look for a known name, then for a file, then complain. */

@@ -1,7 +1,6 @@
 /* Makes tensors from arguments. A file is known by its content, whatever it is called. */
 #include "tools/cli/tensors.h"
 
-#include "compiler/frontends/json/elements.h"
 #include "tools/cli/npy.h"
 
 #include <stdlib.h>
@@ -40,9 +39,7 @@ tvmb_view copy_from_tensor(invocation *call, const tvmb_tensor *tensor)
     return view_dense(data, dtype, tvmb_tensor_rank(tensor), tvmb_tensor_shape(tensor));
 }
 
-/* ---- Inline arrays ---- */
-
-static bool is_inline(const char *argument)
+bool is_inline(const char *argument)
 {
     char *end;
     (void)strtod(argument, &end);
@@ -50,39 +47,6 @@ static bool is_inline(const char *argument)
     return !*end || argument[0] == '[' || argument[0] == '"' || strcmp(argument, "true") == 0 ||
            strcmp(argument, "false") == 0;
 }
-
-static tvmb_dtype apparent_dtype(const char *literal)
-{
-    if (strstr(literal, "true") || strstr(literal, "false"))
-        return TVMB_BOOL;
-    return strpbrk(literal, ".eEnN") ? TVMB_F64 : TVMB_I64; /* "nan" and "inf" have an n */
-}
-
-typedef struct inline_array {
-    arena *memory;
-    const char *literal;
-    tvmb_view view;
-} inline_array;
-
-static void parse_inline(void *argument)
-{
-    inline_array *array = argument;
-    byte_span content = {(const uint8_t *)array->literal, strlen(array->literal)};
-    array->view = elements_read(field_parse(array->memory, content), array->view.dtype);
-}
-
-static tvmb_view read_inline(invocation *call, const char *literal, const char *name,
-                             tvmb_dtype dtype)
-{
-    const char *shown = quoted(&call->memory, name);
-    inline_array array = {
-        &call->memory, literal, {.dtype = dtype ? dtype : apparent_dtype(literal)}};
-    tvmb_status status = arena_protect(&call->memory, parse_inline, &array);
-    arena_check(&call->memory, status_within(status, "input %s", shown));
-    return array.view;
-}
-
-/* ---- Files ---- */
 
 bool read_named_tensors(invocation *call, const char *argument, named_tensors *tensors)
 {
@@ -105,7 +69,7 @@ static tvmb_view choose_tensor(invocation *call, const char *path, named_tensors
     fail(call, "%s has no tensor named %s", path, quoted(&call->memory, name));
 }
 
-static tvmb_view read_file(invocation *call, const char *path, const char *name)
+tvmb_view read_tensor_file(invocation *call, const char *path, const char *name)
 {
     byte_span content = arena_map_file(&call->memory, path);
     if (npy_detect(content))
@@ -118,10 +82,4 @@ static tvmb_view read_file(invocation *call, const char *path, const char *name)
         fail(call, "%s is a zip archive, such as .npz or .pt; save each array with numpy.save",
              path);
     fail(call, "%s is neither a .npy nor a safetensors file", path);
-}
-
-tvmb_tensor *read_tensor(invocation *call, const char *argument, const char *name, tvmb_dtype dtype)
-{
-    return copy_to_tensor(call, is_inline(argument) ? read_inline(call, argument, name, dtype)
-                                                    : read_file(call, argument, name));
 }

@@ -12,11 +12,11 @@ tvmb_tensor *copy_to_tensor(invocation *call, tvmb_view view);
 /* A row-major copy on the host. */
 tvmb_view copy_from_tensor(invocation *call, const tvmb_tensor *tensor);
 
+/* Whether the argument is a number or an array, and so no path. */
+bool is_inline(const char *argument);
 /* Whether the argument is a safetensors file, and if so its tensors. */
 bool read_named_tensors(invocation *call, const char *argument, named_tensors *tensors);
-/* The value for the input `name`. An inline array gets `dtype`; if that is 0, it gets bool, i64 or
- * f64 by its looks. A file keeps its own. */
-tvmb_tensor *read_tensor(invocation *call, const char *argument, const char *name,
-                         tvmb_dtype dtype);
+/* The value for the input `name`. */
+tvmb_view read_tensor_file(invocation *call, const char *path, const char *name);
 
 #endif

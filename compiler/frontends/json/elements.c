@@ -145,6 +145,27 @@ tvmb_view elements_read(const field *value, tvmb_dtype dtype)
     return tensor;
 }
 
+typedef struct parsing {
+    arena *memory;
+    const char *literal;
+    tvmb_view tensor;
+} parsing;
+
+static void parse(void *argument)
+{
+    parsing *job = argument;
+    byte_span content = {(const uint8_t *)job->literal, strlen(job->literal)};
+    job->tensor = elements_read(field_parse(job->memory, content), job->tensor.dtype);
+}
+
+tvmb_view elements_parse(arena *memory, const char *literal, tvmb_dtype dtype, const char *input)
+{
+    const char *name = quoted(memory, input);
+    parsing job = {memory, literal, {.dtype = dtype}};
+    arena_check(memory, status_within(arena_protect(memory, parse, &job), "input %s", name));
+    return job.tensor;
+}
+
 tvmb_view elements_read_shape(const field *shape, tvmb_dtype dtype)
 {
     int64_t sizes[TVMB_MAX_RANK];

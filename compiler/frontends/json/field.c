@@ -5,7 +5,6 @@
 #include "kernels/base/text.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 static void release_document(void *document)
@@ -52,10 +51,7 @@ const char *quoted(arena *memory, const char *string)
 {
     text out = {0};
     text_append_quoted(&out, string);
-    char *result;
-    arena_check(memory, text_finish(&out, &result));
-    arena_defer(memory, free, result);
-    return result;
+    return arena_take_text(memory, &out);
 }
 
 static bool is_plain_key(const char *key)

@@ -4,7 +4,6 @@
 #include "compiler/frontends/json/elements.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -115,11 +114,7 @@ void safetensors_write(arena *memory, const char *path, named_tensors tensors)
     text_append(&header, "}%*s", (int)(-(LENGTH_SIZE + header.length + 1) % TENSOR_ALIGNMENT), "");
 
     uint64_t length = header.length;
-    char *characters;
-    arena_check(memory, text_finish(&header, &characters));
     parts[0] = (byte_span){(const uint8_t *)&length, LENGTH_SIZE};
-    parts[1] = (byte_span){(const uint8_t *)characters, length};
-    tvmb_status status = file_replace(path, parts, 2 + written);
-    free(characters);
-    arena_check(memory, status);
+    parts[1] = (byte_span){(const uint8_t *)arena_take_text(memory, &header), length};
+    arena_check(memory, file_replace(path, parts, 2 + written));
 }

@@ -87,10 +87,7 @@ static void write_dim(writer *w, dim value)
     }
     text formula = {0};
     dim_print(&formula, &w->module->dims, value);
-    char *string;
-    arena_check(&w->memory, text_finish(&formula, &string));
-    text_append_quoted(&w->out, string);
-    free(string);
+    text_append_quoted(&w->out, arena_take_text(&w->memory, &formula));
 }
 
 /* Writes null for the axes that are not in the mask. */
