@@ -1,0 +1,45 @@
+"""Runs models in tvmb and in ONNX Runtime, and compares them."""
+
+import re
+
+import numpy as np
+import onnx
+import onnxruntime
+
+import tvmb
+
+
+def machine(model, opt_level=2, **options):
+    return tvmb.VirtualMachine(tvmb.compile(model, opt_level), **options)
+
+
+def run(vm, *inputs, **named):
+    """The outputs of `main`, always as a list of arrays."""
+    outputs = vm["main"](*inputs, **named)
+    return [tensor.numpy() for tensor in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+
+def reference_session(model):
+    """ONNX Runtime on a ModelProto or a path, as the model is written and with no idle spinning."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.log_severity_level = 3
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    return onnxruntime.InferenceSession(source, options)
+
+
+def assert_close(outputs, expected, tolerance=1e-4, relative=True):
+    """Floats are within `tolerance`, of the largest element if `relative`; all else is equal."""
+    for actual, wanted in zip(outputs, expected, strict=True):
+        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
+        if wanted.dtype.kind != "f":
+            np.testing.assert_array_equal(actual, wanted)
+            continue
+        scale = np.abs(wanted).max(initial=0) if relative else 1
+        np.testing.assert_allclose(actual, wanted, rtol=0, atol=tolerance * scale, equal_nan=False)
+
+
+def kernel_calls(executable):
+    """The op of each instruction that calls a kernel, in order."""
+    return re.findall(r"^ *\d+ .*\bk\d+:(\w+)", executable.disassemble(), re.MULTILINE)
