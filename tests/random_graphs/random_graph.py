@@ -124,11 +124,9 @@ def choose_outputs(g):
     used = set(names_used(g.proto()))
     for node in g.nodes:
         for name in node.output:
-            array = g.arrays(name)[0]
-            inner = array.dtype.kind == "f" and name in used and g.chance(0.04)
-            if inner or (name in g.pool and name not in used):
-                if all(np.abs(each).max(initial=0) < 1e3 for each in g.arrays(name)):
-                    g.output(name)
+            moderate = all(x.dtype.kind == "f" and (abs(x) < 1e3).all() for x in g.arrays(name))
+            if moderate and (g.chance(0.04) if name in used else name in g.pool):
+                g.output(name)
 
 
 def error(actual, expected):

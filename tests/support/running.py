@@ -1,12 +1,19 @@
 """Runs models in tvmb and in ONNX Runtime, and compares them."""
 
+import multiprocessing
+import os
 import re
+from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
 
 import numpy as np
 import onnx
 import onnxruntime
 
 import tvmb
+
+# Each is a cap, so one that the CPU lacks runs the best that it has.
+INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 
 
 def machine(model, opt_level=2, **options):
@@ -43,3 +50,28 @@ def assert_close(outputs, expected, tolerance=1e-4, relative=True):
 def kernel_calls(executable):
     """The op of each instruction that calls a kernel, in order."""
     return re.findall(r"^ *\d+ .*\bk\d+:(\w+)", executable.disassemble(), re.MULTILINE)
+
+
+def run_in_new_process(function, *arguments, **environment):
+    """Calls a module-level function in a fresh interpreter, with these environment variables."""
+    with (
+        mock.patch.dict(os.environ, environment),
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+    ):
+        return process.submit(function, *arguments).result()
+
+
+def run_file(path, feeds):
+    vm = tvmb.VirtualMachine(tvmb.load(path))
+    return [run(vm, **feed) for feed in feeds]
+
+
+def assert_matches_under_each_isa(model, feeds, folder, **tolerance):
+    """Compiles once, and runs that one file on every feed under every instruction set."""
+    session = reference_session(model)
+    expected = [session.run(None, feed) for feed in feeds]
+    tvmb.compile(model).save(folder / "model.tvmb")
+    for isa in INSTRUCTION_SETS:
+        results = run_in_new_process(run_file, folder / "model.tvmb", feeds, TVMB_ISA=isa)
+        for outputs, wanted in zip(results, expected, strict=True):
+            assert_close(outputs, wanted, **tolerance)

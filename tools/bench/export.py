@@ -125,9 +125,10 @@ class VoiceActivityAtOneRate(nn.Module):
         padded = nn.functional.pad(audio.unsqueeze(1), [0, self.window // 4], mode="reflect")
         spectrum = self.spectrum(padded)
         magnitude = torch.sqrt(spectrum[:, : self.bins] ** 2 + spectrum[:, self.bins :] ** 2)
-        features = self.encoder(magnitude).squeeze(-1).float()  # the exporter loses the dtype
+        features = self.encoder(magnitude).squeeze(-1)
         hidden, cell = self.cell(features, (state[0], state[1]))
-        speech = self.decoder(hidden.unsqueeze(-1)).squeeze(1).mean(dim=1).unsqueeze(1)
+        frame = hidden.unsqueeze(-1).float()  # the exporter has lost track of the dtype
+        speech = self.decoder(frame).squeeze(1).mean(dim=1).unsqueeze(1)
         return speech, torch.stack([hidden, cell])
 
 

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What tools/demo and tools/test share: a folder in the user's cache that holds a Python
+# What the scripts in tools share: a folder in the user's cache that holds a Python
 # environment, a copy of the sources and builds of it. Nothing is written in the checkout.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)

@@ -1,0 +1,44 @@
+"""The little graphs that the tests of the Python package run."""
+
+import tvmb
+
+
+def tensor(name, dtype="f32", shape=("n",)):
+    return {"name": name, "dtype": dtype, "shape": list(shape)}
+
+
+def node(op, inputs, output, **attributes):
+    return {"op": op, "inputs": inputs, "outputs": [output], **attributes}
+
+
+def graph(inputs, nodes, outputs, **keys):
+    function = {"inputs": inputs, "nodes": nodes, "outputs": outputs}
+    return {"tvmb": 1, "functions": [function], **keys}
+
+
+def machine(*parts, **options):
+    return tvmb.VirtualMachine(tvmb.compile(tvmb.from_json(graph(*parts))), **options)
+
+
+def identity(dtype="f32", shape=("n",)):
+    return machine([tensor("x", dtype, shape)], [], [{"name": "y", "value": "x"}])
+
+
+SUM_AND_DIFFERENCE = (
+    [tensor("a"), tensor("b")],
+    [node("add", ["a", "b"], "sum"), node("subtract", ["a", "b"], "difference")],
+    ["sum", "difference"],
+)
+
+ENDLESS_IF_TRUE = (
+    [tensor("spin", "bool", [])],
+    [
+        node(
+            "while",
+            ["spin", "spin"],
+            "done",
+            body={"parameters": ["again"], "condition": "again", "results": ["again"]},
+        )
+    ],
+    ["done"],
+)

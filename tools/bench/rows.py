@@ -1,0 +1,97 @@
+"""The rows of the benchmark: each is a model and the inputs of one pass over it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+import models
+from engines import Feed
+from onnx_graph import Graph
+
+SCALAR_TRIPS = 100_000
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    model: Callable[[], Path | onnx.ModelProto]
+    feeds: Callable[[], list[Feed]]
+    steps: int = 1  # a call's time is divided by this
+
+
+def normal(*shape: int, scale: float = 1.0) -> NDArray[np.float32]:
+    return np.random.default_rng(shape).standard_normal(shape, np.float32) * np.float32(scale)
+
+
+def tokens(batch: int, length: int) -> Feed:
+    ids = np.random.default_rng(length).integers(1000, 30000, (batch, length))
+    return {
+        "input_ids": ids,
+        "attention_mask": np.ones_like(ids),
+        "token_type_ids": np.zeros_like(ids),
+    }
+
+
+def every_length() -> list[Feed]:
+    return [tokens(1, length) for length in np.random.default_rng(0).permutation(range(8, 129))]
+
+
+def image() -> list[Feed]:
+    return [{"image": normal(1, 3, 224, 224)}]
+
+
+def branching_loop() -> onnx.ModelProto:
+    """Each trip sets b = 3a, then a = a + b if the sum of b is positive, or else a = a - b."""
+    g = Graph()
+    start, trips = g.input("a", ["rows", "columns"]), g.input("trips", [], "int64")
+    body, _ = g.loop_body()
+    a = body.input("carried", ["rows", "columns"])
+    b = body.Mul(a, 3.0)
+    positive = body.Greater(body.ReduceSum(b, keepdims=0), 0.0)
+    body.output(body.choose(positive, lambda then: then.Add(a, b), lambda other: other.Sub(a, b)))
+    g.output(g.Loop(trips, True, start, body=body.proto()))
+    return g.model()
+
+
+def scalar_loop() -> onnx.ModelProto:
+    """Sums the trip numbers."""
+    g = Graph()
+    body, trip = g.loop_body()
+    body.output(body.Add(body.input("total", [], "int64"), trip), "int64")
+    g.output(g.Loop(g.input("trips", [], "int64"), True, 0, body=body.proto()), "int64")
+    return g.model()
+
+
+def lstm(units: int = 256) -> onnx.ModelProto:
+    g = Graph()
+    weights = normal(2, 1, 4 * units, units, scale=units**-0.5)
+    x = g.input("x", ["steps", "batch", units])
+    g.output(g.LSTM(x, *weights, normal(1, 8 * units, scale=0.1), hidden_size=units))
+    return g.model()
+
+
+minilm = partial(models.path, "minilm")
+
+ROWS = {
+    "minilm-lengths": Row("MiniLM, a new length of 8 to 128 each call", minilm, every_length),
+    "minilm-batch": Row("MiniLM, 32x128", minilm, lambda: [tokens(32, 128)]),
+    "resnet50": Row("ResNet-50, 1x3x224x224", partial(models.path, "resnet50"), image),
+    "mobilenetv2": Row("MobileNetV2, 1x3x224x224", partial(models.path, "mobilenetv2"), image),
+    "loop": Row(
+        "10 trips with a branch, on 10x20",
+        branching_loop,
+        lambda: [{"a": normal(10, 20), "trips": np.array(10)}],
+    ),
+    "lstm": Row("LSTM, 256 units, 200 steps", lstm, lambda: [{"x": normal(200, 1, 256)}]),
+    "scalar-loop": Row(
+        "scalar loop, one trip",
+        scalar_loop,
+        lambda: [{"trips": np.array(SCALAR_TRIPS)}],
+        steps=SCALAR_TRIPS,
+    ),
+}
