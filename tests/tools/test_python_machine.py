@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tvmb
-from python_graphs import ENDLESS_IF_TRUE, SUM_AND_DIFFERENCE, identity, machine, node, tensor
+from support.json_graphs import ENDLESS_IF_TRUE, SUM_AND_DIFFERENCE, identity, machine, node, tensor
 from support.running import run
 from support.small_models import Bert, padded_tokens
 

@@ -12,8 +12,8 @@ import pytest
 
 import tvmb
 from onnx_graph import Graph
-from python_graphs import SUM_AND_DIFFERENCE, graph, node, tensor
 from rows import normal
+from support.json_graphs import SUM_AND_DIFFERENCE, graph, node, tensor
 from support.running import assert_close, machine, run
 
 WEIGHTS = normal(40, 30)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tvmb
-from python_graphs import identity
+from support.json_graphs import identity
 
 DTYPES = {"bool": "bool", "f16": "float16", "f32": "float32", "f64": "float64"}
 DTYPES |= {

@@ -1,4 +1,4 @@
-"""The little graphs that the tests of the Python package run."""
+"""Little graphs in the JSON form, for tests of the Python package."""
 
 import tvmb
 
