@@ -13,11 +13,6 @@ enum {
     LOG_SUM_EXP,
 };
 
-static ir_value *reduce(ir_builder *b, reduce_kind kind, ir_value *x, int_list axes)
-{
-    return axes.count ? ir_reduce(b, kind, x, axes) : x;
-}
-
 static ir_value *is_finite(ir_builder *b, ir_value *x)
 {
     return ir_binary_number(b, FN_LESS, ir_unary(b, FN_ABS, x), INFINITY);
@@ -25,9 +20,9 @@ static ir_value *is_finite(ir_builder *b, ir_value *x)
 
 static ir_value *log_sum_exp(ir_builder *b, ir_value *x, int_list axes)
 {
-    ir_value *peak = reduce(b, REDUCE_MAX, x, axes);
+    ir_value *peak = ir_reduce(b, REDUCE_MAX, x, axes);
     peak = ir_select(b, is_finite(b, peak), peak, ir_number(b, x->dtype, 0));
-    ir_value *sum = reduce(b, REDUCE_SUM, ir_unary(b, FN_EXP, ir_subtract(b, x, peak)), axes);
+    ir_value *sum = ir_reduce(b, REDUCE_SUM, ir_unary(b, FN_EXP, ir_subtract(b, x, peak)), axes);
     return ir_add(b, ir_unary(b, FN_LOG, sum), peak);
 }
 
@@ -37,17 +32,17 @@ static ir_value *reduce_variant(ir_builder *b, int variant, ir_value *x, int_lis
     switch (variant) {
     case SUM_OF_SQUARES:
         x = dtype_is_float(x->dtype) ? ir_widen(b, x) : x;
-        return reduce(b, REDUCE_SUM, ir_multiply(b, x, x), axes);
+        return ir_reduce(b, REDUCE_SUM, ir_multiply(b, x, x), axes);
     case L1_NORM:
-        return reduce(b, REDUCE_SUM, ir_unary(b, FN_ABS, x), axes);
+        return ir_reduce(b, REDUCE_SUM, ir_unary(b, FN_ABS, x), axes);
     case L2_NORM:
         return ir_unary(b, FN_SQRT, reduce_variant(b, SUM_OF_SQUARES, ir_as_real(b, x), axes));
     case LOG_SUM:
-        return ir_unary(b, FN_LOG, reduce(b, REDUCE_SUM, ir_as_real(b, x), axes));
+        return ir_unary(b, FN_LOG, ir_reduce(b, REDUCE_SUM, ir_as_real(b, x), axes));
     case LOG_SUM_EXP:
         return log_sum_exp(b, ir_as_real(b, x), axes);
     default:
-        return reduce(b, variant, x, axes);
+        return ir_reduce(b, variant, x, axes);
     }
 }
 
