@@ -29,7 +29,8 @@ static ir_value *is_below(ir_builder *b, dim index, dim count)
 static void build_trip(ir_builder *b, ir_trip *trip, void *state)
 {
     const counted_loop *loop = state;
-    dim index = ir_to_dim(b, trip->carried.at[0], 0, DIM_ANY_SIZE);
+    /* With a range, indexing an empty axis would be a provable error, though no trip runs. */
+    dim index = ir_to_dim(b, trip->carried.at[0], 0, DIM_ANY_INTEGER);
     ir_trip inner = {.carried = without_first(trip->carried)};
     loop->body(b, index, &inner, loop->state);
 

@@ -1,26 +1,61 @@
 /* Ranks are static here and dynamic in ONNX. Exporters use that freedom: PyTorch writes `squeeze`
  * as an If whose branches differ in rank, and leaves behind branches that no input can pass. This
- * file finds by trial which ways can be typed. */
+ * file finds by trial which ways can be typed.
+ *
+ * An If first tries to join its branches right after itself, and each is then a root. If ranks
+ * still differ there, between its branches or within one, it forks: it tries again with its
+ * branches in line, each followed by all the rest. */
 #include "compiler/frontends/onnx/branch.h"
 
 enum {
     MAX_COPIES = 3,  /* so no node is built into more than 2^3 branches */
-    MAX_FORKS = 200, /* each holds about a kilobyte of stack */
+    MAX_FORKS = 200, /* each holds a few kilobytes of stack */
 };
 
-/* One try at building one way or both. */
+/* Tries at building one way or both, all from the same point. */
 typedef struct trial {
     ir_builder *b;
     onnx_call *call;
     const onnx_ways *ways;
-    bool with_rest; /* each way is followed by the rest of the graph */
-    onnx_scope start;
+    bool with_rest;
+    onnx_root root;          /* as each way starts with it */
+    ARRAY(size_t) positions; /* likewise, of the call's scope and its callers' */
 
     bool current;     /* the way being built */
     bool is_built[2]; /* by the way's condition */
     ir_values results[2];
     const char *excuse; /* why the other way is left out, when only one is built */
 } trial;
+
+/* What a try threw. It holds no status, so a later throw leaks nothing. */
+typedef struct failure {
+    tvmb_code code;
+    const char *message;
+    size_t progress; /* in steps */
+} failure;
+
+static onnx_scope *calling_scope(const onnx_scope *scope)
+{
+    return scope->caller ? scope->caller->scope : NULL;
+}
+
+static trial begin_trial(ir_builder *b, onnx_call *call, const onnx_ways *ways, bool with_rest)
+{
+    trial t = {b, call, ways, with_rest, *call->scope->root};
+    for (const onnx_scope *scope = call->scope; scope; scope = calling_scope(scope))
+        ARRAY_PUSH(b->memory, t.positions, scope->position);
+    return t;
+}
+
+static void rewind_scopes(const trial *t)
+{
+    onnx_scope *scope = t->call->scope;
+    *scope->root = t->root;
+    for (size_t i = 0; scope; i++, scope = calling_scope(scope)) {
+        scope->position = t->positions.at[i];
+        scope->is_finished = false;
+    }
+}
 
 static ir_values wanted_outputs(ir_builder *b, const onnx_call *call)
 {
@@ -34,7 +69,7 @@ static ir_values wanted_outputs(ir_builder *b, const onnx_call *call)
 
 static ir_values build_way(ir_builder *b, trial *t, bool condition)
 {
-    *t->call->scope = t->start;
+    rewind_scopes(t);
     t->current = condition;
     t->ways->way(b, t->call, condition, t->ways->state);
     t->results[condition] = t->with_rest ? onnx_lower_rest(b, t->call) : wanted_outputs(b, t->call);
@@ -42,7 +77,7 @@ static ir_values build_way(ir_builder *b, trial *t, bool condition)
     return t->results[condition];
 }
 
-/* The unlikely way is built first: if it fails, it tends to do so at once. */
+/* A fork builds the unlikely way first: if that fails, it tends to do so at once. */
 static bool is_inverted(const trial *t)
 {
     return t->with_rest && t->ways->likely;
@@ -64,7 +99,7 @@ static void build_both(void *state)
     ir_values results = ir_if(t->b, condition, build_branch, t);
     onnx_copy_marks(t->b, call->scope->importer, results, t->results[t->current]);
     if (t->with_rest) {
-        call->scope->results = results;
+        call->scope->root->results = results;
         return;
     }
     for (int i = 0, next = 0; i < call->output_count; i++) {
@@ -78,23 +113,31 @@ static void build_current_only(void *state)
     trial *t = state;
     dim condition = ir_to_dim(t->b, t->ways->condition, 0, (dim_range){0, 1});
     ir_require(t->b, RELATION_EQUAL, condition, t->current,
-               "these inputs take a branch that was not compiled (%s)", t->excuse);
+               "these inputs take a branch that was not compiled: %s", t->excuse);
     build_way(t->b, t, t->current);
 }
 
-static onnx_failure run_trial(trial *t, void (*work)(void *))
+static failure run_trial(trial *t, void (*work)(void *))
 {
-    onnx_failure failed = onnx_try(t->b, work, t);
-    failed.position = t->call->scope->position;
+    tvmb_status status = ir_try(t->b, work, t);
+    if (!status)
+        return (failure){TVMB_OK};
+    if (t->root.joiner && t->root.joiner->must_fork)
+        arena_throw(t->b->memory, status);
+
+    failure failed = {tvmb_status_code(status)};
+    failed.message = arena_take_message(t->b->memory, status);
+    for (const onnx_scope *scope = t->call->scope; scope; scope = calling_scope(scope))
+        failed.progress += scope->position;
     return failed;
 }
 
-static _Noreturn void throw_failure(const trial *t, onnx_failure failed)
+static _Noreturn void throw_failure(const trial *t, failure failed)
 {
     onnx_fail(t->b->memory, failed.code, "%s", failed.message);
 }
 
-static onnx_failure try_only(trial *t, bool condition, const char *excuse)
+static failure try_only(trial *t, bool condition, const char *excuse)
 {
     t->current = condition;
     t->excuse = excuse;
@@ -102,11 +145,11 @@ static onnx_failure try_only(trial *t, bool condition, const char *excuse)
 }
 
 /* If both ways fail, the fault is taken to be that of the one which came further. */
-static void keep_other_way(trial *t, bool failed_way, onnx_failure first)
+static void keep_other_way(trial *t, bool failed_way, failure first)
 {
-    onnx_failure second = try_only(t, !failed_way, first.message);
+    failure second = try_only(t, !failed_way, first.message);
     if (second.code != TVMB_OK)
-        throw_failure(t, second.position > first.position ? second : first);
+        throw_failure(t, second.progress > first.progress ? second : first);
 }
 
 /* Builds the one way that a known condition takes, and says whether it did. */
@@ -123,11 +166,13 @@ void onnx_branch(ir_builder *b, onnx_call *call, const onnx_ways *ways)
 {
     if (build_if_known(b, call, ways))
         return;
-    trial t = {.b = b, .call = call, .ways = ways, .start = *call->scope};
-    onnx_failure failed = run_trial(&t, build_both);
+    trial t = begin_trial(b, call, ways, false);
+    call->is_joining = true;
+    failure failed = run_trial(&t, build_both);
+    call->is_joining = false;
     if (failed.code == TVMB_OK)
         return;
-    if (t.is_built[false] && t.is_built[true])
+    if (call->must_fork || (t.is_built[false] && t.is_built[true]))
         onnx_fork(b, call, ways);
     else if (failed.code == TVMB_UNSUPPORTED) /* the model is right, so say so now */
         throw_failure(&t, failed);
@@ -135,50 +180,47 @@ void onnx_branch(ir_builder *b, onnx_call *call, const onnx_ways *ways)
         keep_other_way(&t, t.current, failed);
 }
 
-static bool has_declared_ranks(const onnx_graph *graph, ir_values results)
+/* How many of a root's results have the rank that its loop needs, or else that it declares. */
+static int fitting_ranks(const onnx_root *root, ir_values results)
 {
+    int count = 0;
     for (size_t i = 0; i < results.count; i++) {
-        const onnx_type *type = &graph->outputs.at[i].type;
-        if (type->has_shape && (int64_t)type->shape.count != results.at[i]->rank)
-            return false;
+        const onnx_type *declared = &root->graph->outputs.at[i].type;
+        int rank = results.at[i]->rank;
+        if (i < root->carried.count)
+            count += rank == root->carried.at[i]->rank;
+        else
+            count += declared->has_shape && (int64_t)declared->shape.count == rank;
     }
-    return true;
+    return count;
 }
 
-/* Both ways reach the end of the graph, with results that cannot be joined. In a subgraph, what
- * lies outside may yet refuse the choice, so it is noted for the importer to reverse. */
+/* Both ways reach the end of the root, with results that cannot be joined. */
 static bool choose_way(const trial *t)
 {
-    const onnx_graph *graph = t->start.graph;
+    if (t->root.joiner) {
+        t->root.joiner->must_fork = true;
+        ir_fail(t->b, TVMB_UNSUPPORTED, "the rank of a result depends on the inputs");
+    }
     bool way = t->ways->likely;
-    if (!has_declared_ranks(graph, t->results[way]) && has_declared_ranks(graph, t->results[!way]))
-        way = !way;
-    if (t->start.depth == 0)
-        return way;
-
-    onnx_importer *importer = t->start.importer;
-    int guess = 0;
-    while (guess < importer->guess_count && importer->guesses[guess] != t->call->step)
-        guess++;
-    if (guess == importer->guess_count && guess < ONNX_MAX_GUESSES)
-        importer->guesses[importer->guess_count++] = t->call->step;
-    return way != (importer->reversed_guesses >> guess & 1);
+    int fit = fitting_ranks(&t->root, t->results[way]);
+    return fitting_ranks(&t->root, t->results[!way]) > fit ? !way : way;
 }
 
 void onnx_fork(ir_builder *b, onnx_call *call, const onnx_ways *ways)
 {
     if (build_if_known(b, call, ways))
         return;
-    trial t = {.b = b, .call = call, .ways = ways, .with_rest = true, .start = *call->scope};
-    if (++t.start.forks > MAX_FORKS)
+    trial t = begin_trial(b, call, ways, true);
+    if (++t.root.forks > MAX_FORKS)
         ir_fail(b, TVMB_UNSUPPORTED, "more than %d ranks depend on the inputs", MAX_FORKS);
 
     bool way = ways->likely;
     const char *excuse = "too many ranks depend on the inputs";
-    if (t.start.copies < MAX_COPIES) {
-        t.start.copies++;
-        onnx_failure failed = run_trial(&t, build_both);
-        t.start.copies--;
+    if (t.root.copies < MAX_COPIES) {
+        t.root.copies++;
+        failure failed = run_trial(&t, build_both);
+        t.root.copies--;
         if (failed.code == TVMB_OK)
             return;
         if (!t.is_built[false] || !t.is_built[true]) {
@@ -188,7 +230,7 @@ void onnx_fork(ir_builder *b, onnx_call *call, const onnx_ways *ways)
         way = choose_way(&t);
         excuse = "it gives an output another rank, and ranks are fixed at compile time";
     }
-    onnx_failure failed = try_only(&t, way, excuse);
+    failure failed = try_only(&t, way, excuse);
     if (failed.code != TVMB_OK)
         keep_other_way(&t, way, failed);
 }

@@ -18,8 +18,8 @@ typedef struct onnx_ways {
  * cannot be typed becomes a failure at run time, if it is taken. */
 void onnx_branch(ir_builder *b, onnx_call *call, const onnx_ways *ways);
 
-/* For ways whose outputs differ in rank: each is tried with all that follows it in its graph. Both
- * are kept if the graph's results then agree; otherwise one is, behind a check. A way may fork. */
+/* For ways whose outputs differ in rank: each is tried with all that follows it in its root. Both
+ * are kept if the root's results then agree; otherwise one is, behind a check. A way may fork. */
 void onnx_fork(ir_builder *b, onnx_call *call, const onnx_ways *ways);
 
 #endif

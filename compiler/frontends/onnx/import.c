@@ -9,14 +9,6 @@ enum {
     SPARE_STEPS = 1 << 19
 };
 
-typedef struct main_graph {
-    ir_builder b;
-    onnx_importer importer;
-    const onnx_graph *graph;
-    ir_values inputs;
-    ir_values results;
-} main_graph;
-
 /* Converters write "?", "-1", "None" and the like for sizes that have nothing to do with one
  * another. Any other text is a name, even if it looks like a formula. */
 static bool is_name(const char *word)
@@ -47,9 +39,9 @@ static tensor_type declared_type(ir_builder *b, const onnx_port *input)
     const onnx_type *declared = &input->type;
     if (declared->kind == ONNX_UNTYPED)
         ir_fail(b, TVMB_INVALID_MODEL, "%s has no type", owner);
-    if (declared->kind != ONNX_TENSOR)
+    if (declared->kind != ONNX_TENSOR || declared->is_optional)
         ir_fail(b, TVMB_UNSUPPORTED, "%s is %s, and only tensors can be inputs", owner,
-                declared->kind == ONNX_SEQUENCE ? "a sequence" : "a map or another container");
+                declared->kind == ONNX_SEQUENCE ? "a sequence" : "an optional or a map");
     if (declared->shape.count > TVMB_MAX_RANK)
         ir_fail(b, TVMB_UNSUPPORTED, "%s: its rank is %zu, and the limit is %d", owner,
                 declared->shape.count, TVMB_MAX_RANK);
@@ -62,37 +54,14 @@ static tensor_type declared_type(ir_builder *b, const onnx_port *input)
 }
 
 /* Older exporters list every weight as an input. It stays a constant unless the user says not. */
-static ir_value *add_input(import_job *job, main_graph *m, ir_function *function,
-                           const onnx_port *input)
+static ir_value *add_input(import_job *job, ir_builder *b, ir_function *function,
+                           const onnx_graph *graph, const onnx_port *input)
 {
-    if (onnx_definition_of(m->graph, input->name)->initializer &&
+    if (onnx_definition_of(graph, input->name)->initializer &&
         !import_find_override(job, input->name))
         return NULL;
-    tensor_type type = declared_type(&m->b, input);
-    ir_value *value = import_input(job, &m->b, function, input->name, &type);
-    if (input->type.is_optional)
-        return onnx_make_optional(&m->b, &m->importer, value->dtype, value);
-    return value;
-}
-
-static void lower_main_graph(void *argument)
-{
-    main_graph *m = argument;
-    onnx_scope scope = {.importer = &m->importer, .graph = m->graph};
-    m->results = onnx_lower_graph(&m->b, &scope, m->inputs);
-}
-
-/* After a failure, tries the other ways of each fork that was a guess. The first error stands. */
-static void lower_with_retries(main_graph *m)
-{
-    onnx_importer *importer = &m->importer;
-    onnx_failure first = onnx_try(&m->b, lower_main_graph, m);
-    onnx_failure last = first;
-    while (last.code != TVMB_OK) {
-        if (++importer->reversed_guesses >= 1U << importer->guess_count)
-            onnx_fail(m->b.memory, first.code, "%s", first.message);
-        last = onnx_try(&m->b, lower_main_graph, m);
-    }
+    tensor_type type = declared_type(b, input);
+    return import_input(job, b, function, input->name, &type);
 }
 
 void onnx_import(import_job *job)
@@ -104,21 +73,21 @@ void onnx_import(import_job *job)
         ir_add_metadata(module, model.metadata.at[i].key, model.metadata.at[i].value);
 
     ir_function *function = ir_add_function(module, "main");
-    main_graph m = {.b = ir_builder_at_end(module, function->body),
-                    .importer.steps_left = SPARE_STEPS + 32 * step_count,
-                    .graph = model.graph};
-    for (size_t i = 0; i < m.graph->inputs.count; i++) {
-        ir_value *input = add_input(job, &m, function, &m.graph->inputs.at[i]);
-        ARRAY_PUSH(m.b.memory, m.inputs, input);
+    ir_builder b = ir_builder_at_end(module, function->body);
+    onnx_importer importer = {.steps_left = SPARE_STEPS + 32 * step_count};
+    ir_values inputs = {0};
+    for (size_t i = 0; i < model.graph->inputs.count; i++) {
+        ir_value *input = add_input(job, &b, function, model.graph, &model.graph->inputs.at[i]);
+        ARRAY_PUSH(b.memory, inputs, input);
     }
-    lower_with_retries(&m);
+    ir_values results = onnx_lower_main_graph(&b, &importer, model.graph, inputs);
 
-    for (size_t i = 0; i < m.results.count; i++) {
-        const char *name = m.graph->outputs.at[i].name;
-        if (m.results.at[i]->is_list)
-            ir_fail(&m.b, TVMB_UNSUPPORTED,
+    for (size_t i = 0; i < results.count; i++) {
+        const char *name = model.graph->outputs.at[i].name;
+        if (results.at[i]->is_list)
+            ir_fail(&b, TVMB_UNSUPPORTED,
                     "output %s is a sequence or optional, and only tensors can be outputs",
-                    onnx_quote(m.b.memory, name));
-        ir_add_output(module, function, (ir_output){name}, m.results.at[i]);
+                    onnx_quote(b.memory, name));
+        ir_add_output(module, function, (ir_output){name}, results.at[i]);
     }
 }

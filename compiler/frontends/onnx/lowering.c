@@ -69,6 +69,28 @@ void onnx_set_output(onnx_call *call, int index, ir_value *value)
         call->outputs[index] = value;
 }
 
+static bool is_narrow(tvmb_dtype dtype)
+{
+    return dtype == TVMB_F16 || dtype == TVMB_BF16;
+}
+
+ir_value *onnx_wide_input(const onnx_call *call, int index)
+{
+    ir_value *x = onnx_input(call, index);
+    if (!is_narrow(x->dtype))
+        return x;
+    ir_value *unrounded = table_get(&call->scope->importer->unrounded, &x, sizeof x).pointer;
+    return unrounded ? unrounded : ir_cast(call->b, x, TVMB_F32);
+}
+
+void onnx_set_rounded_output(onnx_call *call, ir_value *wide, tvmb_dtype dtype)
+{
+    ir_value *y = ir_cast(call->b, wide, dtype);
+    if (is_narrow(dtype) && wide->dtype == TVMB_F32)
+        table_put(call->b->memory, &call->scope->importer->unrounded, &y, sizeof y)->pointer = wide;
+    onnx_set_output(call, 0, y);
+}
+
 /* ---- Attributes ---- */
 
 static const onnx_attribute *find_among(const onnx_attributes *attributes, const char *name)

@@ -21,6 +21,8 @@ typedef struct onnx_call {
     ir_builder *b;
     const struct onnx_step *step;
     struct onnx_scope *scope;
+    bool is_joining; /* see branch.c */
+    bool must_fork;
 } onnx_call;
 
 typedef void onnx_lowering(ir_builder *b, onnx_call *call);
@@ -50,6 +52,12 @@ ir_value *onnx_as_scalar(ir_builder *b, ir_value *x);
 bool onnx_wants_output(const onnx_call *call, int index);
 /* Every wanted output must be set. Setting another does nothing. */
 void onnx_set_output(onnx_call *call, int index, ir_value *value);
+
+/* A chain of arithmetic on 16-bit floats runs in f32 and is rounded where it ends, as ONNX Runtime
+ * does on CPUs; the node tests rely on that. The first gives such an input as f32, unrounded if it
+ * continues a chain, and any other as it is. The second sets output 0 to `wide` cast to `dtype`. */
+ir_value *onnx_wide_input(const onnx_call *call, int index);
+void onnx_set_rounded_output(onnx_call *call, ir_value *wide, tvmb_dtype dtype);
 
 /* ---- Attributes. One of the wrong type throws. ---- */
 

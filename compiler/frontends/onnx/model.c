@@ -3,7 +3,6 @@
  * which exporters often get wrong. */
 #include "compiler/frontends/onnx/model.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* Protobuf's own readers stop at 100 messages, which is 33 graphs. */
@@ -20,19 +19,11 @@ void onnx_fail(arena *memory, tvmb_code code, const char *format, ...)
     arena_throw(memory, status);
 }
 
-const char *onnx_finish_text(arena *memory, text *out)
-{
-    char *string = NULL;
-    arena_check(memory, text_finish(out, &string));
-    arena_defer(memory, free, string);
-    return string;
-}
-
 const char *onnx_quote(arena *memory, const char *name)
 {
     text out = {0};
     text_append_quoted(&out, name);
-    return onnx_finish_text(memory, &out);
+    return arena_take_text(memory, &out);
 }
 
 void onnx_check_depth(arena *memory, int depth)

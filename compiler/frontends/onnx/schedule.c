@@ -132,7 +132,7 @@ static void report_refusals(const scheduler *whole)
             text_append(&list, " and %zu more", entry->count - NODES_NAMED_PER_REFUSAL);
     }
     onnx_fail(whole->memory, TVMB_UNSUPPORTED, "unsupported operators: %s",
-              onnx_finish_text(whole->memory, &list));
+              arena_take_text(whole->memory, &list));
 }
 
 /* Whole areas that tvmb leaves out are named, so that nobody waits for them. */

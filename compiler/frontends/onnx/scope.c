@@ -3,20 +3,6 @@
 
 #include <limits.h>
 
-static void free_status(void *status)
-{
-    tvmb_status_free(status);
-}
-
-onnx_failure onnx_try(ir_builder *b, void (*work)(void *), void *argument)
-{
-    tvmb_status status = ir_try(b, work, argument);
-    if (!status)
-        return (onnx_failure){TVMB_OK};
-    arena_defer(b->memory, free_status, status);
-    return (onnx_failure){tvmb_status_code(status), tvmb_status_message(status)};
-}
-
 /* ---- Optionals ---- */
 
 static void mark_optional(ir_builder *b, onnx_importer *importer, const ir_value *list)
@@ -93,23 +79,12 @@ static void store_outputs(ir_builder *b, const onnx_call *call)
 
 /* ---- Steps ---- */
 
-static onnx_scope scope_within(const onnx_scope *caller, const onnx_graph *graph)
-{
-    return (onnx_scope){.importer = caller->importer,
-                        .graph = graph,
-                        .depth = caller->depth + 1,
-                        .forks = caller->forks,
-                        .copies = caller->copies};
-}
+static void lower_in_line(ir_builder *b, onnx_call *call, onnx_scope scope, ir_values inputs);
 
 static void inline_function(ir_builder *b, onnx_call *call)
 {
-    onnx_scope scope = scope_within(call->scope, &call->step->function->body);
-    scope.function_call = call;
-    ir_values results =
-        onnx_lower_graph(b, &scope, (ir_values){call->inputs, (size_t)call->input_count});
-    for (size_t i = 0; i < results.count; i++)
-        onnx_set_output(call, (int)i, results.at[i]);
+    onnx_scope scope = {.graph = &call->step->function->body, .function_call = call};
+    lower_in_line(b, call, scope, (ir_values){call->inputs, (size_t)call->input_count});
 }
 
 static onnx_call begin_call(ir_builder *b, onnx_scope *scope, const onnx_step *step)
@@ -148,49 +123,114 @@ static void lower_step(ir_builder *b, onnx_scope *scope, const onnx_step *step)
         store_outputs(b, &call);
 }
 
-/* A step that forks finishes the graph itself. */
-static ir_values finish(ir_builder *b, onnx_scope *scope)
-{
-    const onnx_graph *graph = scope->graph;
-    const char *source = b->source;
-    while (!scope->is_finished && scope->position < graph->schedule->steps.count)
-        lower_step(b, scope, graph->schedule->steps.at[scope->position++]);
-    b->source = source;
-    if (scope->is_finished)
-        return scope->results;
+/* ---- Graphs ---- */
 
-    scope->results = (ir_values){0};
-    for (size_t i = 0; i < graph->outputs.count; i++) {
-        const char *name = graph->outputs.at[i].name;
+void onnx_set_outputs(ir_builder *b, onnx_call *call, ir_values values)
+{
+    if (values.count < (size_t)call->output_count)
+        ir_fail(b, TVMB_INVALID_MODEL, "it has %d outputs, but its graph gives only %zu",
+                call->output_count, values.count);
+    for (int i = 0; i < call->output_count; i++)
+        onnx_set_output(call, i, values.at[i]);
+}
+
+static void hand_over_results(ir_builder *b, onnx_scope *scope)
+{
+    ir_values results = {0};
+    for (size_t i = 0; i < scope->graph->outputs.count; i++) {
+        const char *name = scope->graph->outputs.at[i].name;
         ir_value *result = value_of(scope, name);
         if (!result)
             ir_fail(b, TVMB_INVALID_MODEL, "the output %s has no value",
                     onnx_quote(b->memory, name));
-        ARRAY_PUSH(b->memory, scope->results, result);
+        ARRAY_PUSH(b->memory, results, result);
     }
-    scope->is_finished = true;
-    return scope->results;
+    if (scope->caller)
+        onnx_set_outputs(b, scope->caller, results);
+    else
+        scope->root->results = results;
 }
 
-ir_values onnx_lower_graph(ir_builder *b, onnx_scope *scope, ir_values inputs)
+/* A step that forks finishes its scope itself, and those of its callers. */
+static void finish(ir_builder *b, onnx_scope *scope)
+{
+    const onnx_schedule *schedule = scope->graph->schedule;
+    const char *source = b->source;
+    while (!scope->is_finished && scope->position < schedule->steps.count)
+        lower_step(b, scope, schedule->steps.at[scope->position++]);
+    b->source = source;
+    if (!scope->is_finished)
+        hand_over_results(b, scope);
+    scope->is_finished = true;
+}
+
+static void lower_graph(ir_builder *b, onnx_scope *scope, ir_values inputs)
 {
     onnx_check_depth(b->memory, scope->depth);
     bind_inputs(b, scope, inputs);
-    return finish(b, scope);
-}
-
-ir_values onnx_lower_subgraph(ir_builder *b, const onnx_call *call, onnx_subgraph subgraph,
-                              ir_values inputs)
-{
-    onnx_scope scope = scope_within(call->scope, subgraph.graph);
-    scope.outer = subgraph.home;
-    scope.function_call = subgraph.home->function_call;
-    return onnx_lower_graph(b, &scope, inputs);
+    finish(b, scope);
 }
 
 ir_values onnx_lower_rest(ir_builder *b, const onnx_call *call)
 {
-    if (!call->scope->is_finished)
+    const onnx_root *root = call->scope->root;
+    for (; call && !call->scope->is_finished; call = call->scope->caller) {
         store_outputs(b, call);
-    return finish(b, call->scope);
+        finish(b, call->scope);
+    }
+    return root->results;
+}
+
+ir_values onnx_lower_main_graph(ir_builder *b, onnx_importer *importer, const onnx_graph *graph,
+                                ir_values inputs)
+{
+    onnx_root root = {.graph = graph};
+    lower_graph(b, &(onnx_scope){.importer = importer, .root = &root, .graph = graph}, inputs);
+    return root.results;
+}
+
+static void lower_in_line(ir_builder *b, onnx_call *call, onnx_scope scope, ir_values inputs)
+{
+    scope.importer = call->scope->importer;
+    scope.root = call->scope->root;
+    scope.caller = call;
+    scope.depth = call->scope->depth + 1;
+    lower_graph(b, &scope, inputs);
+}
+
+static onnx_scope scope_of(onnx_subgraph subgraph)
+{
+    return (onnx_scope){.importer = subgraph.home->importer,
+                        .graph = subgraph.graph,
+                        .outer = subgraph.home,
+                        .function_call = subgraph.home->function_call};
+}
+
+static ir_values lower_as_root(ir_builder *b, const onnx_call *call, onnx_subgraph subgraph,
+                               onnx_root root, ir_values inputs)
+{
+    root.graph = subgraph.graph;
+    root.forks = call->scope->root->forks;
+    root.copies = call->scope->root->copies;
+    onnx_scope scope = scope_of(subgraph);
+    scope.root = &root;
+    scope.depth = call->scope->depth + 1;
+    lower_graph(b, &scope, inputs);
+    return root.results;
+}
+
+ir_values onnx_lower_body(ir_builder *b, const onnx_call *call, onnx_subgraph body,
+                          ir_values inputs, ir_values carried)
+{
+    return lower_as_root(b, call, body, (onnx_root){.carried = carried}, inputs);
+}
+
+void onnx_lower_branch(ir_builder *b, onnx_call *call, onnx_subgraph branch)
+{
+    ir_values none = {0};
+    if (call->is_joining)
+        onnx_set_outputs(b, call,
+                         lower_as_root(b, call, branch, (onnx_root){.joiner = call}, none));
+    else
+        lower_in_line(b, call, scope_of(branch), none);
 }

@@ -5,35 +5,37 @@
 #include "compiler/frontends/onnx/schedule.h"
 #include "compiler/ir/control.h"
 
-enum {
-    ONNX_MAX_GUESSES = 4
-};
-
 /* What all the scopes of one import share. */
 typedef struct onnx_importer {
     table optionals;   /* the lists that stand for optionals */
+    table unrounded;   /* from a 16-bit result to the f32 value that it was rounded from */
     size_t steps_left; /* functions, loops and forks all repeat steps, so the total is bounded */
-
-    /* The forks that a subgraph could not settle, and a bit for each to take the other way. */
-    const onnx_step *guesses[ONNX_MAX_GUESSES];
-    int guess_count;
-    unsigned reversed_guesses;
 } onnx_importer;
+
+/* A graph that ends a region: the main graph, a loop's body, or a branch that is joined with the
+ * other. Graphs that are built in line within it share it, and a fork reaches to its end. */
+typedef struct onnx_root {
+    const onnx_graph *graph;
+    ir_values results;
+    ir_values carried; /* of a loop: the values whose ranks the first results must have */
+    onnx_call *joiner; /* of a branch: its If */
+    int forks;         /* that are open around the current step */
+    int copies;        /* those of them that build what follows twice */
+} onnx_root;
 
 /* One lowering of one graph. */
 typedef struct onnx_scope {
     onnx_importer *importer;
+    onnx_root *root;
     const onnx_graph *graph;
+    onnx_call *caller;              /* if built in line, the call whose outputs it gives */
     const struct onnx_scope *outer; /* has the values that the graph captures */
     const onnx_call *function_call; /* has the attributes that its nodes refer to */
-    int depth;                      /* of scopes */
-    int forks;                      /* that are open around the current step */
-    int copies;                     /* those of them that build what follows twice */
+    int depth;
 
     ir_value **values; /* by slot; NULL for an input that a function's caller left out */
     size_t position;   /* of the next step */
     bool is_finished;
-    ir_values results;
 } onnx_scope;
 
 /* A graph attribute, with the scope that it was written in. */
@@ -49,22 +51,17 @@ onnx_subgraph onnx_graph_attribute(const onnx_call *call, const char *name);
 /* A tensor or list that the node must have. */
 ir_value *onnx_any_input(const onnx_call *call, int index);
 
-/* Lowers `scope->graph`. An input beyond `inputs`, or NULL there, takes its initializer. */
-ir_values onnx_lower_graph(ir_builder *b, onnx_scope *scope, ir_values inputs);
-ir_values onnx_lower_subgraph(ir_builder *b, const onnx_call *call, onnx_subgraph subgraph,
-                              ir_values inputs);
-/* Lowers all that follows a call whose outputs are set, and returns the graph's results. */
+/* An input beyond `inputs`, or NULL there, takes its initializer. */
+ir_values onnx_lower_main_graph(ir_builder *b, onnx_importer *importer, const onnx_graph *graph,
+                                ir_values inputs);
+ir_values onnx_lower_body(ir_builder *b, const onnx_call *call, onnx_subgraph body,
+                          ir_values inputs, ir_values carried);
+/* Gives the call the results of a graph that has no inputs. */
+void onnx_lower_branch(ir_builder *b, onnx_call *call, onnx_subgraph branch);
+/* Lowers all that follows a call whose outputs are set, and returns the results of its root. */
 ir_values onnx_lower_rest(ir_builder *b, const onnx_call *call);
-
-/* What work threw. It holds no status, so a later throw leaks nothing. */
-typedef struct onnx_failure {
-    tvmb_code code;
-    const char *message;
-    size_t position; /* for the caller: how far through a graph the work came */
-} onnx_failure;
-
-/* As ir_try. */
-onnx_failure onnx_try(ir_builder *b, void (*work)(void *), void *argument);
+/* There may be more values than the call has outputs. */
+void onnx_set_outputs(ir_builder *b, onnx_call *call, ir_values values);
 
 /* An optional is a list of at most one tensor, marked to tell it from a sequence. */
 ir_value *onnx_make_optional(ir_builder *b, onnx_importer *importer, tvmb_dtype dtype,

@@ -139,9 +139,10 @@ static formula *const formulas[] = {
 
 static void lower_formula(ir_builder *b, onnx_call *call)
 {
-    ir_value *x = onnx_input(call, 0);
+    bool jumps = call->variant == SHRINK || call->variant == THRESHOLDED_RELU;
+    ir_value *x = jumps ? onnx_input(call, 0) : onnx_wide_input(call, 0);
     ir_value *y = formulas[call->variant](b, call, ir_as_real(b, x));
-    onnx_set_output(call, 0, ir_cast(b, y, x->dtype));
+    onnx_set_rounded_output(call, y, onnx_input(call, 0)->dtype);
 }
 
 static void lower_gated(ir_builder *b, onnx_call *call)
@@ -151,8 +152,8 @@ static void lower_gated(ir_builder *b, onnx_call *call)
     for (int axis = 0; axis < gate->rank; axis++)
         ir_require(b, RELATION_EQUAL, gate->shape[axis], value->shape[axis],
                    "the gate and the value differ on axis %d", axis);
-    ir_value *opened = formulas[call->variant](b, call, ir_widen(b, gate));
-    onnx_set_output(call, 0, ir_cast(b, ir_multiply(b, opened, ir_widen(b, value)), gate->dtype));
+    ir_value *opened = formulas[call->variant](b, call, onnx_wide_input(call, 0));
+    onnx_set_rounded_output(call, ir_multiply(b, opened, onnx_wide_input(call, 1)), gate->dtype);
 }
 
 static void lower_relu(ir_builder *b, onnx_call *call)
@@ -182,14 +183,14 @@ static ir_value *hardmax(ir_builder *b, ir_value *x, int axis)
 /* Before opset 13, the axis and all that follow it count as one. */
 static void lower_softmax(ir_builder *b, onnx_call *call)
 {
-    ir_value *x = onnx_input(call, 0);
+    ir_value *x = call->variant == HARDMAX ? onnx_input(call, 0) : onnx_wide_input(call, 0);
     bool merges_axes = call->opset < 13;
     int axis = onnx_axis(b, onnx_int(call, "axis", merges_axes ? 1 : -1), x->rank);
     ir_value *rows = merges_axes ? ir_flatten(b, x, axis, x->rank) : x;
     ir_value *y = call->variant == HARDMAX
                       ? hardmax(b, rows, axis)
                       : ir_softmax(b, rows, axis, call->variant == LOG_SOFTMAX);
-    onnx_set_output(call, 0, ir_reshape(b, y, ir_shape_of(x)));
+    onnx_set_rounded_output(call, ir_reshape(b, y, ir_shape_of(x)), onnx_input(call, 0)->dtype);
 }
 
 const onnx_operator onnx_activation_operators[] = {

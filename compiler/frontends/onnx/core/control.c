@@ -16,15 +16,6 @@ static void append_all(ir_builder *b, ir_values *list, ir_values more)
         ARRAY_PUSH(b->memory, *list, more.at[i]);
 }
 
-static void set_outputs(ir_builder *b, onnx_call *call, ir_values values)
-{
-    if (values.count < (size_t)call->output_count)
-        ir_fail(b, TVMB_INVALID_MODEL, "it has %d outputs, but its graph gives only %zu",
-                call->output_count, values.count);
-    for (int i = 0; i < call->output_count; i++)
-        onnx_set_output(call, i, values.at[i]);
-}
-
 /* The body, which must take `inputs` and give at least `outputs`. */
 static onnx_subgraph body_of(ir_builder *b, const onnx_call *call, size_t inputs, size_t outputs)
 {
@@ -40,7 +31,7 @@ static onnx_subgraph body_of(ir_builder *b, const onnx_call *call, size_t inputs
 static void lower_branch(ir_builder *b, onnx_call *call, bool condition, void *state)
 {
     const onnx_subgraph *branches = state;
-    set_outputs(b, call, onnx_lower_subgraph(b, call, branches[condition], (ir_values){0}));
+    onnx_lower_branch(b, call, branches[condition]);
 }
 
 static void lower_if(ir_builder *b, onnx_call *call)
@@ -84,7 +75,7 @@ static void lower_trip(ir_builder *b, ir_trip *trip, void *state)
     ARRAY_PUSH(b->memory, inputs, as_declared(b, trip->carried.at[0], &declared[0]));
     ARRAY_PUSH(b->memory, inputs, as_declared(b, ir_integer(b, TVMB_BOOL, 1), &declared[1]));
     append_all(b, &inputs, part_of(b, trip->carried, 1, count));
-    ir_values results = onnx_lower_subgraph(b, l->call, l->body, inputs);
+    ir_values results = onnx_lower_body(b, l->call, l->body, inputs, trip->carried);
 
     ir_value *number = ir_binary_number(b, FN_ADD, trip->carried.at[0], 1);
     trip->condition = goes_on(b, l, onnx_as_scalar(b, results.at[0]), number);
@@ -107,7 +98,7 @@ static void lower_loop(ir_builder *b, onnx_call *call)
     condition = goes_on(b, &l, condition, l.initial.at[0]);
     ir_values results = ir_while(b, condition, l.initial, lower_trip, &l);
     onnx_copy_marks(b, call->scope->importer, results, l.initial);
-    set_outputs(b, call, part_of(b, results, 1, results.count));
+    onnx_set_outputs(b, call, part_of(b, results, 1, results.count));
 }
 
 /* ---- Scan ---- */
@@ -151,7 +142,7 @@ static void scan_step(ir_builder *b, dim index, ir_trip *trip, void *state)
     append_all(b, &inputs, trip->carried);
     for (size_t i = 0; i < s->sequences.count; i++)
         ARRAY_PUSH(b->memory, inputs, ir_index(b, s->sequences.at[i], 0, index));
-    ir_values results = onnx_lower_subgraph(b, s->call, s->body, inputs);
+    ir_values results = onnx_lower_body(b, s->call, s->body, inputs, trip->carried);
     trip->next = part_of(b, results, 0, s->states.count);
     trip->scanned = part_of(b, results, s->states.count, results.count);
 }
@@ -213,7 +204,8 @@ static void lower_batched_scan(ir_builder *b, onnx_call *call)
 {
     scan s = read_scan(b, call, 1);
     s.lengths = onnx_optional_input(call, 0);
-    set_outputs(b, call, ir_for(b, common_length(b, s.sequences), (ir_values){0}, scan_member, &s));
+    onnx_set_outputs(b, call,
+                     ir_for(b, common_length(b, s.sequences), (ir_values){0}, scan_member, &s));
 }
 
 static void lower_scan(ir_builder *b, onnx_call *call)
@@ -236,7 +228,7 @@ static void lower_scan(ir_builder *b, onnx_call *call)
         int axis = onnx_axis(b, setting_for(call, "scan_output_axes", i), (*stack)->rank);
         *stack = ir_move_axis(b, *stack, 0, axis);
     }
-    set_outputs(b, call, results);
+    onnx_set_outputs(b, call, results);
 }
 
 const onnx_operator onnx_control_operators[] = {

@@ -1,9 +1,13 @@
 /* ONNX's matrix products. */
 #include "compiler/frontends/onnx/lowering.h"
 
+/* A matrix on the right is likely a weight, which should stay as narrow as it is. */
 static void lower_matmul(ir_builder *b, onnx_call *call)
 {
-    onnx_set_output(call, 0, ir_matmul(b, onnx_input(call, 0), onnx_input(call, 1)));
+    bool is_batched = onnx_input(call, 1)->rank > 2;
+    ir_value *left = is_batched ? onnx_wide_input(call, 0) : onnx_input(call, 0);
+    ir_value *right = is_batched ? onnx_wide_input(call, 1) : onnx_input(call, 1);
+    onnx_set_rounded_output(call, ir_matmul(b, left, right), onnx_input(call, 0)->dtype);
 }
 
 static ir_value *transpose_if(ir_builder *b, ir_value *x, bool is_transposed)

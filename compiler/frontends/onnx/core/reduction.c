@@ -31,7 +31,6 @@ static ir_value *reduce_variant(ir_builder *b, int variant, ir_value *x, int_lis
 {
     switch (variant) {
     case SUM_OF_SQUARES:
-        x = dtype_is_float(x->dtype) ? ir_widen(b, x) : x;
         return ir_reduce(b, REDUCE_SUM, ir_multiply(b, x, x), axes);
     case L1_NORM:
         return ir_reduce(b, REDUCE_SUM, ir_unary(b, FN_ABS, x), axes);
@@ -77,7 +76,7 @@ static dim_list reduced_shape(ir_builder *b, const onnx_call *call, const ir_val
 
 static void lower_reduce(ir_builder *b, onnx_call *call)
 {
-    ir_value *x = onnx_input(call, 0);
+    ir_value *x = onnx_wide_input(call, 0);
     ir_value *given = onnx_moved_ints(call, "axes", 1, call->variant == REDUCE_SUM ? 13 : 18);
     dim_list axes = onnx_read_axis_set(b, given, x->rank, 0);
     if (axes.count == 0 && !onnx_int(call, "noop_with_empty_axes", 0))
@@ -85,8 +84,9 @@ static void lower_reduce(ir_builder *b, onnx_call *call)
 
     int_list fixed_axes = axes;
     ir_value *operand = onnx_axes_are_fixed(&axes) ? x : pair_axes(b, x, &axes, &fixed_axes);
-    ir_value *y = ir_cast(b, reduce_variant(b, call->variant, operand, fixed_axes), x->dtype);
-    onnx_set_output(call, 0, ir_reshape(b, y, reduced_shape(b, call, x, &axes)));
+    ir_value *y = reduce_variant(b, call->variant, operand, fixed_axes);
+    y = ir_reshape(b, y, reduced_shape(b, call, x, &axes));
+    onnx_set_rounded_output(call, y, onnx_input(call, 0)->dtype);
 }
 
 /* The variant says whether it looks for the smallest. */

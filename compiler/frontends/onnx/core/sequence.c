@@ -130,7 +130,8 @@ static void map_item(ir_builder *b, dim index, ir_trip *trip, void *state)
         ir_value *input = call->inputs[i];
         ARRAY_PUSH(b->memory, inputs, input->is_list ? ir_list_get(b, input, index) : input);
     }
-    ir_values results = onnx_lower_subgraph(b, call, onnx_graph_attribute(call, "body"), inputs);
+    ir_values results =
+        onnx_lower_body(b, call, onnx_graph_attribute(call, "body"), inputs, (ir_values){0});
     for (size_t i = 0; i < results.count; i++)
         ARRAY_PUSH(b->memory, trip->next,
                    ir_list_insert(b, trip->carried.at[i], index, results.at[i]));
