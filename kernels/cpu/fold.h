@@ -7,6 +7,10 @@
 #include "kernels/ops/meanings.h"
 #include "kernels/ops/ops.h"
 
+enum {
+    FOLD_DEPTH = 128 /* the most elements that one lane of a vector adds up in single precision */
+};
+
 /* Combines each row of a tile, which has any strides, into that row's total. */
 typedef void fold_loop(scalar *totals, const tile *values, int64_t rows, int64_t columns);
 /* Never NULL. */

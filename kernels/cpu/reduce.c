@@ -9,7 +9,6 @@
 
 enum {
     BLOCK_ELEMENTS = 4096, /* 16 KB of f32: what a prologue makes is folded from L1 */
-    OUTER_DEPTH = 128,     /* the most rows that a vector loop adds up in single precision */
     ENOUGH_TASKS = 32,     /* with fewer blocks of outputs, the reduced axes are shared out too */
 };
 
@@ -76,7 +75,7 @@ size_t reduce_plan(reduction *plan, const tvmb_call *call, loop_finder *find_loo
         cut_side(&plan->kept, int_min(BLOCK_ELEMENTS / plan->reduced.block, WIDE_RUN));
     } else {
         cut_side(&plan->kept, WIDE_RUN);
-        cut_side(&plan->reduced, int_min(BLOCK_ELEMENTS / plan->kept.block, OUTER_DEPTH));
+        cut_side(&plan->reduced, int_min(BLOCK_ELEMENTS / plan->kept.block, FOLD_DEPTH));
     }
 
     int64_t worth = int_min(block_cost(plan) / TASK_COST, plan->reduced.block_count);

@@ -78,6 +78,9 @@ SIMD_INLINE vfloat vf_swap_lanes(vfloat x, int distance);
 /* a0 b0 a1 b1 ... from the lower halves, and likewise from the upper. */
 SIMD_INLINE vfloat vf_zip_low(vfloat a, vfloat b);
 SIMD_INLINE vfloat vf_zip_high(vfloat a, vfloat b);
+/* SIMD_WIDTH bytes, one to a lane. Lanes that are stored must be from 0 to 255. */
+SIMD_INLINE vint vi_load_bytes(const uint8_t *from);
+SIMD_INLINE void vi_store_bytes(uint8_t *to, vint value);
 
 #if defined(SIMD_AVX512)
 #include "kernels/cpu/simd_avx512.h"

@@ -109,4 +109,16 @@ SIMD_INLINE vfloat vf_zip_high(vfloat a, vfloat b)
     return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31);
 }
 
+SIMD_INLINE vint vi_load_bytes(const uint8_t *from)
+{
+    return (vint)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
+}
+
+SIMD_INLINE void vi_store_bytes(uint8_t *to, vint value)
+{
+    __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)value),
+                                     _mm256_extracti128_si256((__m256i)value, 1));
+    _mm_storel_epi64((void *)to, _mm_packus_epi16(shorts, shorts));
+}
+
 #endif

@@ -92,4 +92,14 @@ SIMD_INLINE vfloat vf_zip_high(vfloat a, vfloat b)
     return _mm512_permutex2var_ps(a, (__m512i)lanes, b);
 }
 
+SIMD_INLINE vint vi_load_bytes(const uint8_t *from)
+{
+    return (vint)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
+}
+
+SIMD_INLINE void vi_store_bytes(uint8_t *to, vint value)
+{
+    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)value));
+}
+
 #endif

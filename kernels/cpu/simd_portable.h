@@ -106,4 +106,16 @@ SIMD_INLINE vfloat vf_zip_high(vfloat a, vfloat b)
     return (vfloat){a[2], b[2], a[3], b[3]};
 }
 
+SIMD_INLINE vint vi_load_bytes(const uint8_t *from)
+{
+    return (vint){from[0], from[1], from[2], from[3]};
+}
+
+SIMD_INLINE void vi_store_bytes(uint8_t *to, vint value)
+{
+    UNROLLED
+    for (int lane = 0; lane < SIMD_WIDTH; lane++)
+        to[lane] = (uint8_t)value[lane];
+}
+
 #endif

@@ -138,7 +138,7 @@ static tvmb_status check_dims(const op_info *info, const void *attributes)
     return NULL;
 }
 
-tvmb_status op_check_call(op_id op, const tvmb_call *call)
+tvmb_status op_output_types(op_id op, const tvmb_call *call, tensor_type outputs[OP_MAX_OUTPUTS])
 {
     const op_info *info = &op_table[op];
     if (call->input_count < info->min_inputs || call->input_count > info->max_inputs ||
@@ -153,12 +153,16 @@ tvmb_status op_check_call(op_id op, const tvmb_call *call)
         TRY(check_input_layout(info, call->inputs[i], i));
     }
 
-    tensor_type outputs[OP_MAX_OUTPUTS];
     integer_query query = {{apply_to_integers, require_of_integers, call->attributes, inputs,
                             call->input_count, outputs}};
     TRY(info->rule(&query.base));
-    if (query.overflowed)
-        return too_large();
+    return query.overflowed ? too_large() : NULL;
+}
+
+tvmb_status op_check_call(op_id op, const tvmb_call *call)
+{
+    tensor_type outputs[OP_MAX_OUTPUTS];
+    TRY(op_output_types(op, call, outputs));
     for (int i = 0; i < call->output_count; i++)
         TRY(check_output(call->outputs[i], &outputs[i], i));
     return NULL;

@@ -283,5 +283,8 @@ op_id op_from_name(const char *name);
 
 /* Checks a call's operands against the op: their number, layouts, density, and the shape rule. */
 TVMB_MUST_USE tvmb_status op_check_call(op_id op, const tvmb_call *call);
+/* Checks all but the outputs themselves, and gives the types that they must have. */
+TVMB_MUST_USE tvmb_status op_output_types(op_id op, const tvmb_call *call,
+                                          tensor_type outputs[OP_MAX_OUTPUTS]);
 
 #endif

@@ -1,5 +1,9 @@
 # Each of these is compiled once per instruction set: see ../simd.h.
 vector_sources = files(
+    'elementwise.c',
+    'loops.c',
+    'normalise.c',
+    'pool.c',
     'table.c',
 )
 

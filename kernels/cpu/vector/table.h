@@ -14,6 +14,7 @@
 
 /* clang-format off */
 #define VECTOR_IMPLEMENTATIONS(X) \
+    X(map) X(reduce) X(softmax_f32) X(norm_f32) X(pool_f32) \
     /* end */
 /* clang-format on */
 
