@@ -10,14 +10,14 @@
 #include <stdlib.h>
 
 enum {
-    MOST_ALLOCATIONS = 1 << 16,
+    MOST_HELD = 1 << 16,
     GUARD_SIZE = 256,
     GUARD_BYTE = 0xa5,
     DIRT_BYTE = 0x7b, /* as a float of any size, a large number: NaN would hide a missed store */
 };
 
-static void *allocations[MOST_ALLOCATIONS];
-static int allocation_count;
+static void *held[MOST_HELD];
+static int held_count;
 
 /* SplitMix64. */
 static uint64_t random_bits(void)
@@ -42,17 +42,17 @@ double random_real(double low, double high)
 
 static void *allocate(int64_t size, int byte)
 {
-    assert_true(allocation_count < MOST_ALLOCATIONS);
+    assert_true(held_count < MOST_HELD);
     void *memory = host_device.allocate(&host_device, (size_t)size);
     assert_non_null(memory);
-    allocations[allocation_count++] = memory;
+    held[held_count++] = memory;
     return memset(memory, byte, (size_t)size);
 }
 
 static void release_down_to(int count)
 {
-    while (allocation_count > count)
-        host_device.free(&host_device, allocations[--allocation_count]);
+    while (held_count > count)
+        host_device.free(&host_device, held[--held_count]);
 }
 
 void release_tensors(void)
@@ -340,7 +340,7 @@ int compare_implementations(trial *call, tolerance bound)
 {
     assert_ok(run_portable(call));
     int others = 0;
-    int kept = allocation_count;
+    int kept = held_count;
     for (int index = 0; implementation_of(call->op, index); index++) {
         const tvmb_implementation *kernel = implementation_of(call->op, index);
         bool is_portable = kernel == portable_of(call->op);
