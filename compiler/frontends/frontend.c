@@ -166,6 +166,8 @@ static tvmb_status refuse_known_strangers(byte_span content)
 {
     if (content.size == 0)
         return status_error(TVMB_INVALID_MODEL, "the model is empty");
+    if (starts_with(content, "\x89TVMB"))
+        return status_error(TVMB_INVALID_MODEL, "this is a .tvmb file, which is already compiled");
     if (starts_with(content, "PK\3\4"))
         return status_error(TVMB_INVALID_MODEL, "this is a zip archive, not an ONNX or JSON model");
     if (starts_with(content, "\xFF\xFE") || starts_with(content, "\xFE\xFF"))
