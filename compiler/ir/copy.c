@@ -63,8 +63,11 @@ static void define(copier *c, const ir_value *original, ir_value *copy)
 static ir_values copies_of(copier *c, ir_value *const *originals, size_t count)
 {
     ir_values copies = {ARENA_NEW(c->dims->memory, ir_value *, count), count, count};
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         copies.at[i] = c->values[originals[i]->id];
+        if (!copies.at[i])
+            arena_throw(c->dims->memory, status_error(TVMB_INTERNAL, "a value is used outside the region that makes it"));
+    }
     return copies;
 }
 

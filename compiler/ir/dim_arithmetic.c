@@ -83,12 +83,32 @@ static dim unsimplified(dim_table *dims, dim_operation operation, dim left, dim 
     return dim_intern_operation(dims, operation, left, right);
 }
 
+/* min(a, b) + max(a, b) is a + b: a signed padding is split so, into a crop and a border. */
+static bool join_extremes(const dim_table *dims, dim_sum *sum)
+{
+    for (int i = 0; i < sum->count; i++) {
+        const dim_expression *low = dim_match(dims, sum->terms[i], DIM_MIN);
+        for (int j = 0; low && j < sum->count; j++) {
+            const dim_expression *high = dim_match(dims, sum->terms[j], DIM_MAX);
+            int64_t times = sum->coefficients[i];
+            if (!high || sum->coefficients[j] != times ||
+                memcmp(low->operands, high->operands, 2 * sizeof(dim)) != 0)
+                continue;
+            shift_terms(sum, (int)int_max(i, j) + 1, (int)int_max(i, j));
+            shift_terms(sum, (int)int_min(i, j) + 1, (int)int_min(i, j));
+            return dim_sum_add(dims, sum, low->operands[0], times) &&
+                   dim_sum_add(dims, sum, low->operands[1], times);
+        }
+    }
+    return true;
+}
+
 static dim add_or_subtract(dim_table *dims, dim_operation operation, dim left, dim right)
 {
     if (right == 0)
         return left;
     dim_sum sum = dim_as_sum(dims, left);
-    if (!dim_sum_add(dims, &sum, right, operation == DIM_ADD ? 1 : -1))
+    if (!dim_sum_add(dims, &sum, right, operation == DIM_ADD ? 1 : -1) || !join_extremes(dims, &sum))
         return unsimplified(dims, operation, left, right);
     return dim_from_sum(dims, &sum);
 }

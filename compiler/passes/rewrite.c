@@ -3,6 +3,7 @@
 
 #include "compiler/ir/fold.h"
 #include "compiler/passes/passes.h"
+#include "kernels/base/integer.h"
 
 /* How far up a replaced node's operands are uncounted. Patterns are shallower, and a count that
  * stays too high only holds a rewrite back. */
@@ -175,6 +176,27 @@ ir_value *unscaled(ir_value *value, double *scale)
         value = operand;
     }
     return value;
+}
+
+/* The group of fewest axes that starts at these two. The last needs no proof. */
+static axis_group next_group(dim_table *dims, const ir_value *from, const ir_value *to, int i, int j)
+{
+    for (int axes = 1; axes < from->rank - i + to->rank - j; axes++) {
+        for (int taken = (int)int_min(axes, from->rank - i); taken >= 0 && axes - taken <= to->rank - j; taken--) {
+            dim size = dim_product(dims, from->shape + i, taken);
+            if (size == dim_product(dims, to->shape + j, axes - taken))
+                return (axis_group){i, i + taken, j, j + axes - taken};
+        }
+    }
+    return (axis_group){i, from->rank, j, to->rank};
+}
+
+int find_axis_groups(dim_table *dims, const ir_value *from, const ir_value *to, axis_group *groups)
+{
+    int count = 0;
+    for (axis_group last = {0}; last.from_end < from->rank || last.to_end < to->rank;)
+        last = groups[count++] = next_group(dims, from, to, last.from_end, last.to_end);
+    return count;
 }
 
 ir_value *folded(ir_builder *b, ir_value *value)

@@ -45,6 +45,17 @@ ir_value *scaled_operand(const ir_value *value, double *scale);
 /* Strips all such factors. */
 ir_value *unscaled(ir_value *value, double *scale);
 
+/* Axes that a reshape turns into other axes, of the same product. Either side may be empty. */
+typedef struct axis_group {
+    int from_first, from_end;
+    int to_first, to_end;
+} axis_group;
+
+enum { MAX_AXIS_GROUPS = 2 * TVMB_MAX_RANK };
+
+/* Splits a reshape into the smallest groups that can be proved, and counts them. */
+int find_axis_groups(dim_table *dims, const ir_value *from, const ir_value *to, axis_group *groups);
+
 /* The constant that a node on constants gives, however large; else the value itself. */
 ir_value *folded(ir_builder *b, ir_value *value);
 

@@ -126,37 +126,31 @@ static ir_value *simplify_map(ir_builder *b, const ir_node *node)
 
 /* ---- Views ---- */
 
-/* Says which axes of `fine` each axis of `coarse` merges: those from starts[i] to starts[i + 1].
- * False if the reshape between the two does more than merge. */
-static bool find_merges(dim_table *dims, const ir_value *fine, const ir_value *coarse, int *starts)
-{
-    int at = 0;
-    for (int axis = 0; axis < coarse->rank; axis++) {
-        starts[axis] = at;
-        dim size = 1;
-        while (at < fine->rank && (size != coarse->shape[axis] || at == starts[axis]))
-            size = dim_multiply(dims, size, fine->shape[at++]);
-        if (size != coarse->shape[axis])
-            return false;
-    }
-    starts[coarse->rank] = at;
-    return at == fine->rank;
-}
-
 /* Merging axes can cost a copy that moving them one by one does not. So merge after transposing,
  * where a following reshape may undo it. */
 static ir_value *transpose_before_merge(ir_builder *b, const ir_node *node)
 {
     const ir_node *reshape = ir_made_by(node->inputs[0], IR_RESHAPE);
-    int starts[TVMB_MAX_RANK + 1];
-    if (!reshape || !ir_made_by(reshape->inputs[0], IR_TRANSPOSE) ||
-        !find_merges(b->dims, reshape->inputs[0], node->inputs[0], starts))
+    if (!reshape || !ir_made_by(reshape->inputs[0], IR_TRANSPOSE))
         return NULL;
+    axis_group groups[MAX_AXIS_GROUPS];
+    axis_group merged_into[TVMB_MAX_RANK] = {0};
+    int_list order = {0};
+    int count = find_axis_groups(b->dims, reshape->inputs[0], node->inputs[0], groups);
+    for (const axis_group *group = groups; group < groups + count; group++) {
+        if (group->to_end - group->to_first > 1)
+            return NULL;
+        if (group->to_end > group->to_first)
+            merged_into[group->to_first] = *group;
+        else
+            for (int axis = group->from_first; axis < group->from_end; axis++)
+                ir_list_push(b, &order, axis);
+    }
 
     const int_list *coarse = &((const transpose_attributes *)node->attributes)->order;
-    int_list order = {0};
     for (int i = 0; i < coarse->count; i++) {
-        for (int axis = starts[coarse->at[i]]; axis < starts[coarse->at[i] + 1]; axis++)
+        const axis_group *group = &merged_into[coarse->at[i]];
+        for (int axis = group->from_first; axis < group->from_end; axis++)
             ir_list_push(b, &order, axis);
     }
     return ir_reshape(b, ir_transpose(b, reshape->inputs[0], order), ir_shape_of(node->outputs[0]));

@@ -7,19 +7,26 @@
 #include <stdalign.h>
 #include <string.h>
 
-/* The values, by id, that a transpose has already been moved past. */
-typedef table sunk_values;
+/* The values, by id, that are known to be channels-last. */
+typedef table channels_last;
 
-/* The transpose that makes the value from a channels-last one, or NULL. */
-static const ir_node *layout_change(const sunk_values *sunk, const ir_value *value)
+static void mark(ir_builder *b, channels_last *marked, const ir_value *value)
+{
+    table_put(b->memory, marked, &value->id, sizeof value->id)->number = 1;
+}
+
+static bool is_marked(const channels_last *marked, const ir_value *value)
+{
+    return table_get(marked, &value->id, sizeof value->id).number;
+}
+
+/* The order of the transpose that makes the value from a channels-last one, or NULL. */
+static const int_list *layout_change(const channels_last *marked, const ir_value *value)
 {
     const ir_node *transpose = ir_made_by(value, IR_TRANSPOSE);
-    if (!transpose)
+    if (!transpose || !is_marked(marked, transpose->inputs[0]))
         return NULL;
-    const ir_value *x = transpose->inputs[0];
-    bool channels_last = ir_made_by(x, OP_CONV) || ir_made_by(x, OP_POOL) ||
-                         table_get(sunk, &x->id, sizeof x->id).number;
-    return channels_last ? transpose : NULL;
+    return &((const transpose_attributes *)transpose->attributes)->order;
 }
 
 static int_list inverse_of(const int_list *order)
@@ -93,6 +100,9 @@ static int reorder_attributes(const ir_node *node, void *attributes, const int_l
         return 1;
     case OP_GATHER:
         return reorder_take(attributes, node, order);
+    case IR_BROADCAST:
+        reorder(&((shape_attributes *)attributes)->shape, order);
+        return 1;
     case IR_SLICE:
         reorder(&slice->starts, order);
         reorder(&slice->sizes, order);
@@ -111,23 +121,17 @@ static ir_value *untransposed(ir_builder *b, ir_value *x, const int_list *order)
     return folded(b, ir_transpose(b, x, inverse_of(order)));
 }
 
-static ir_value *sink(ir_builder *b, ir_node *node, void *state)
+static ir_value *sink_past_op(ir_builder *b, const ir_node *node, channels_last *marked)
 {
-    if (node->op == IR_TRANSPOSE && ir_made_by(node->inputs[0], IR_TRANSPOSE))
-        return rebuild(b, node, node->inputs);
-    if (node->output_count != 1 || node->regions[0])
-        return NULL;
-
     int first = 0;
-    const ir_node *transpose = NULL;
-    for (; first < node->input_count && !transpose; first++) {
+    const int_list *order = NULL;
+    for (; first < node->input_count && !order; first++) {
         if (node->inputs[first]->rank == node->outputs[0]->rank)
-            transpose = layout_change(state, node->inputs[first]);
+            order = layout_change(marked, node->inputs[first]);
     }
-    if (!transpose)
+    if (!order)
         return NULL;
 
-    const int_list *order = &((const transpose_attributes *)transpose->attributes)->order;
     alignas(max_align_t) char attributes[ATTRIBUTES_MAX_SIZE];
     memcpy(attributes, node->attributes, ir_op_info(node->op)->attributes_size);
     int moved = reorder_attributes(node, attributes, order);
@@ -138,11 +142,72 @@ static ir_value *sink(ir_builder *b, ir_node *node, void *state)
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = i < moved ? untransposed(b, node->inputs[i], order) : node->inputs[i];
     ir_value *result = ir_emit(b, node->op, attributes, inputs, node->input_count);
-    table_put(b->memory, state, &result->id, sizeof result->id)->number = 1;
+    mark(b, marked, result);
     return ir_transpose(b, result, *order);
+}
+
+/* The first axis of the untransposed tensor that a group covers, or -1 if its axes are not adjacent
+ * and in order there. A group of one element goes first. */
+static int64_t place_of(const axis_group *group, const ir_value *x, const int_list *order)
+{
+    int64_t first = 0;
+    int64_t next = -1;
+    for (int axis = group->from_first; axis < group->from_end; axis++) {
+        int64_t origin = order->at[axis];
+        if (x->shape[origin] == 1)
+            continue;
+        while (next >= 0 && next < origin && x->shape[next] == 1)
+            next++;
+        if (next >= 0 && next != origin)
+            return -1;
+        first = next < 0 ? origin : first;
+        next = origin + 1;
+    }
+    return first;
+}
+
+/* Works for a reshape that keeps the channels apart from the other axes, as upsampling's does. */
+static ir_value *sink_past_reshape(ir_builder *b, const ir_node *node, channels_last *marked)
+{
+    const int_list *order = layout_change(marked, node->inputs[0]);
+    const ir_value *result = node->outputs[0];
+    axis_group groups[MAX_AXIS_GROUPS];
+    int count = order ? find_axis_groups(b->dims, node->inputs[0], result, groups) : 0;
+    if (!count)
+        return NULL;
+
+    ir_value *x = node->inputs[0]->node->inputs[0];
+    dim_list shape = {0};
+    int_list new_order = {result->rank};
+    for (int64_t place = 0; place < x->rank; place++) {
+        for (const axis_group *group = groups; group < groups + count; group++) {
+            if (place_of(group, x, order) < 0)
+                return NULL;
+            for (int axis = group->to_first; axis < group->to_end && place_of(group, x, order) == place; axis++) {
+                new_order.at[axis] = shape.count;
+                ir_list_push(b, &shape, result->shape[axis]);
+            }
+        }
+    }
+    x = ir_reshape(b, x, shape);
+    mark(b, marked, x);
+    return ir_transpose(b, x, new_order);
+}
+
+static ir_value *sink(ir_builder *b, ir_node *node, void *marked)
+{
+    if (node->op == IR_TRANSPOSE && ir_made_by(node->inputs[0], IR_TRANSPOSE))
+        return rebuild(b, node, node->inputs);
+    if (node->output_count != 1 || node->regions[0])
+        return NULL;
+
+    bool keeps_layout = node->op == OP_MAP || node->op == OP_NORM;
+    if (node->op == OP_CONV || node->op == OP_POOL || (keeps_layout && is_marked(marked, node->inputs[0])))
+        mark(b, marked, node->outputs[0]);
+    return (node->op == IR_RESHAPE ? sink_past_reshape : sink_past_op)(b, node, marked);
 }
 
 void sink_transposes(ir_module *module)
 {
-    rewrite(module, sink, &(sunk_values){0});
+    rewrite(module, sink, &(channels_last){0});
 }
