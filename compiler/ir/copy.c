@@ -66,7 +66,9 @@ static ir_values copies_of(copier *c, ir_value *const *originals, size_t count)
     for (size_t i = 0; i < count; i++) {
         copies.at[i] = c->values[originals[i]->id];
         if (!copies.at[i])
-            arena_throw(c->dims->memory, status_error(TVMB_INTERNAL, "a value is used outside the region that makes it"));
+            arena_throw(
+                c->dims->memory,
+                status_error(TVMB_INTERNAL, "a value is used outside the region that makes it"));
     }
     return copies;
 }
@@ -101,8 +103,14 @@ static void copy_check(copier *c, ir_builder *b, const ir_node *node)
     check_attributes check = *(const check_attributes *)node->attributes;
     check.left = translate(c, check.left);
     check.right = translate(c, check.right);
-    if (dim_decide(b->dims, check.relation, check.left, check.right) != VERDICT_TRUE)
-        ir_check(b, &check, node->message);
+    if (dim_decide(b->dims, check.relation, check.left, check.right) == VERDICT_TRUE)
+        return;
+    ir_check(b, &check, node->message);
+
+    /* Functions share their symbols, and a region may not run. */
+    bool always_runs = b->depth == 0 && c->original->functions.count == 1;
+    if (always_runs && check.relation == RELATION_AT_MOST && dim_is_constant(check.left))
+        dim_assume_at_least(b->dims, check.right, check.left);
 }
 
 static void copy_read(copier *c, ir_builder *b, const ir_node *node, ir_value *x)

@@ -114,6 +114,9 @@ typedef enum verdict {
 } verdict;
 
 verdict dim_decide(dim_table *dims, dim_relation relation, dim left, dim right);
+/* Lets later simplification rely on a lower bound. It must be checked on every run of all the code
+ * that the table serves. */
+void dim_assume_at_least(dim_table *dims, dim value, int64_t bound);
 
 /* As in "2*batch + min(length, 512)". Operations are written as calls: floordiv, mod, min, max,
  * broadcast, less, equal and select. A symbol that is no identifier stands in single quotes. */

@@ -108,7 +108,8 @@ static dim add_or_subtract(dim_table *dims, dim_operation operation, dim left, d
     if (right == 0)
         return left;
     dim_sum sum = dim_as_sum(dims, left);
-    if (!dim_sum_add(dims, &sum, right, operation == DIM_ADD ? 1 : -1) || !join_extremes(dims, &sum))
+    if (!dim_sum_add(dims, &sum, right, operation == DIM_ADD ? 1 : -1) ||
+        !join_extremes(dims, &sum))
         return unsimplified(dims, operation, left, right);
     return dim_from_sum(dims, &sum);
 }

@@ -1,5 +1,6 @@
 /* What can be proved about the order of two dims, and the operations that this simplifies. */
 #include "compiler/ir/dim_forms.h"
+#include "kernels/base/checked.h"
 #include "kernels/base/integer.h"
 
 enum {
@@ -186,4 +187,22 @@ verdict dim_decide(dim_table *dims, dim_relation relation, dim left, dim right)
         return VERDICT_TRUE;
     bool clash = differs(dims, left, right) && differs(dims, left, 1) && differs(dims, right, 1);
     return clash ? VERDICT_FALSE : VERDICT_UNKNOWN;
+}
+
+/* Only a bound on one term can be kept, as that term's range. */
+void dim_assume_at_least(dim_table *dims, dim value, int64_t bound)
+{
+    dim_sum sum = dim_as_sum(dims, value);
+    if (sum.count != 1 || sum.coefficients[0] <= 0 || !checked_add(bound, int_subtract(0, sum.constant), &bound) ||
+        bound <= 0 || sum.constant == INT64_MIN)
+        return;
+    bound = int_ceil_divide(bound, sum.coefficients[0]);
+    dim_expression *term = (dim_expression *)dim_expression_of(dims, sum.terms[0]);
+    if (bound <= term->range.low || bound > term->range.high)
+        return;
+    term->range.low = bound;
+
+    if (dim_match(dims, sum.terms[0], DIM_FLOOR_DIVIDE) && term->operands[1] > 0 &&
+        checked_multiply(bound, term->operands[1], &bound))
+        dim_assume_at_least(dims, term->operands[0], bound);
 }

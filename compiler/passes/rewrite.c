@@ -179,10 +179,12 @@ ir_value *unscaled(ir_value *value, double *scale)
 }
 
 /* The group of fewest axes that starts at these two. The last needs no proof. */
-static axis_group next_group(dim_table *dims, const ir_value *from, const ir_value *to, int i, int j)
+static axis_group next_group(dim_table *dims, const ir_value *from, const ir_value *to, int i,
+                             int j)
 {
     for (int axes = 1; axes < from->rank - i + to->rank - j; axes++) {
-        for (int taken = (int)int_min(axes, from->rank - i); taken >= 0 && axes - taken <= to->rank - j; taken--) {
+        for (int taken = (int)int_min(axes, from->rank - i);
+             taken >= 0 && axes - taken <= to->rank - j; taken--) {
             dim size = dim_product(dims, from->shape + i, taken);
             if (size == dim_product(dims, to->shape + j, axes - taken))
                 return (axis_group){i, i + taken, j, j + axes - taken};

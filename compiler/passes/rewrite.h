@@ -51,7 +51,9 @@ typedef struct axis_group {
     int to_first, to_end;
 } axis_group;
 
-enum { MAX_AXIS_GROUPS = 2 * TVMB_MAX_RANK };
+enum {
+    MAX_AXIS_GROUPS = 2 * TVMB_MAX_RANK
+};
 
 /* Splits a reshape into the smallest groups that can be proved, and counts them. */
 int find_axis_groups(dim_table *dims, const ir_value *from, const ir_value *to, axis_group *groups);

@@ -183,7 +183,8 @@ static ir_value *sink_past_reshape(ir_builder *b, const ir_node *node, channels_
         for (const axis_group *group = groups; group < groups + count; group++) {
             if (place_of(group, x, order) < 0)
                 return NULL;
-            for (int axis = group->to_first; axis < group->to_end && place_of(group, x, order) == place; axis++) {
+            for (int axis = group->to_first;
+                 axis < group->to_end && place_of(group, x, order) == place; axis++) {
                 new_order.at[axis] = shape.count;
                 ir_list_push(b, &shape, result->shape[axis]);
             }
@@ -202,7 +203,8 @@ static ir_value *sink(ir_builder *b, ir_node *node, void *marked)
         return NULL;
 
     bool keeps_layout = node->op == OP_MAP || node->op == OP_NORM;
-    if (node->op == OP_CONV || node->op == OP_POOL || (keeps_layout && is_marked(marked, node->inputs[0])))
+    if (node->op == OP_CONV || node->op == OP_POOL ||
+        (keeps_layout && is_marked(marked, node->inputs[0])))
         mark(b, marked, node->outputs[0]);
     return (node->op == IR_RESHAPE ? sink_past_reshape : sink_past_op)(b, node, marked);
 }
