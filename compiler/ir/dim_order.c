@@ -193,8 +193,9 @@ verdict dim_decide(dim_table *dims, dim_relation relation, dim left, dim right)
 void dim_assume_at_least(dim_table *dims, dim value, int64_t bound)
 {
     dim_sum sum = dim_as_sum(dims, value);
-    if (sum.count != 1 || sum.coefficients[0] <= 0 || !checked_add(bound, int_subtract(0, sum.constant), &bound) ||
-        bound <= 0 || sum.constant == INT64_MIN)
+    if (sum.count != 1 || sum.coefficients[0] <= 0 ||
+        !checked_add(bound, int_subtract(0, sum.constant), &bound) || bound <= 0 ||
+        sum.constant == INT64_MIN)
         return;
     bound = int_ceil_divide(bound, sum.coefficients[0]);
     dim_expression *term = (dim_expression *)dim_expression_of(dims, sum.terms[0]);

@@ -1,1 +1,3 @@
 subdir('frontends/json')
+
+test('dims', executable('test_dims', 'ir/test_dims.c', dependencies: [compiler_internals, cmocka]))

@@ -3,7 +3,12 @@
 #include "compiler/ir/dim.h"
 #include "tests/support/test.h"
 
-enum { SYMBOLS = 3, POINTS = 24, FORMULAS = 60, ROUNDS = 400 };
+enum {
+    SYMBOLS = 3,
+    POINTS = 24,
+    FORMULAS = 60,
+    ROUNDS = 400
+};
 
 static const char *const names[SYMBOLS] = {"a", "b", "c"};
 
@@ -86,14 +91,18 @@ static bool is_defined(int operation, int64_t left, int64_t right)
 }
 
 /* An operation past the last is a select. False if the values grow large enough to overflow. */
-static bool combine(dim_table *dims, const sample *x, const sample *y, const sample *z, sample *made)
+static bool combine(dim_table *dims, const sample *x, const sample *y, const sample *z,
+                    sample *made)
 {
     int operation = random_below(DIM_EQUAL + 2);
     for (int p = 0; p < POINTS; p++) {
         int64_t left = x->values[p];
         int64_t right = y->values[p];
-        made->undefined[p] = x->undefined[p] || y->undefined[p] || z->undefined[p] || !is_defined(operation, left, right);
-        made->values[p] = operation <= DIM_EQUAL ? dim_operation_apply(operation, left, right) : left ? right : z->values[p];
+        made->undefined[p] = x->undefined[p] || y->undefined[p] || z->undefined[p] ||
+                             !is_defined(operation, left, right);
+        made->values[p] = operation <= DIM_EQUAL ? dim_operation_apply(operation, left, right)
+                          : left                 ? right
+                                                 : z->values[p];
         if (made->values[p] > 5000 || made->values[p] < -5000)
             return false;
     }
@@ -102,7 +111,8 @@ static bool combine(dim_table *dims, const sample *x, const sample *y, const sam
     return true;
 }
 
-static void check_sample(dim_table *dims, const sample *made, const sample *other, int64_t points[POINTS][SYMBOLS])
+static void check_sample(dim_table *dims, const sample *made, const sample *other,
+                         int64_t points[POINTS][SYMBOLS])
 {
     dim_range range = dim_range_of(dims, made->formula);
     for (int p = 0; p < POINTS; p++) {
@@ -113,7 +123,8 @@ static void check_sample(dim_table *dims, const sample *made, const sample *othe
         for (dim_relation relation = RELATION_EQUAL; relation <= RELATION_BROADCASTS; relation++) {
             verdict said = dim_decide(dims, relation, made->formula, other->formula);
             if (said != VERDICT_UNKNOWN)
-                assert_int_equal(said, dim_relation_holds(relation, made->values[p], other->values[p]));
+                assert_int_equal(said,
+                                 dim_relation_holds(relation, made->values[p], other->values[p]));
         }
     }
 }
@@ -124,7 +135,8 @@ static void check_random_formulas(dim_table *dims)
     sample samples[FORMULAS] = {0};
     int count = 0;
     for (; count < 2 * SYMBOLS + 2; count++) {
-        samples[count].formula = count < SYMBOLS ? dim_symbol(dims, names[count]) : random_below(12) - 3;
+        samples[count].formula =
+            count < SYMBOLS ? dim_symbol(dims, names[count]) : random_below(12) - 3;
         for (int p = 0; p < POINTS; p++) {
             if (count < SYMBOLS)
                 points[p][count] = random_below(p < POINTS / 2 ? 3 : 20);
@@ -170,7 +182,8 @@ static void check_canonical_forms(dim_table *dims)
         {"equal(a, -1)", "0"},
     };
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
-        assert_string_equal(dim_to_string(dims, parse(dims, pairs[i][0])), dim_to_string(dims, parse(dims, pairs[i][1])));
+        assert_string_equal(dim_to_string(dims, parse(dims, pairs[i][0])),
+                            dim_to_string(dims, parse(dims, pairs[i][1])));
     assert_string_equal(dim_to_string(dims, parse(dims, "1 - 'it''s' * 2")), "-2*'it''s' + 1");
 }
 
@@ -208,7 +221,8 @@ static void nest_without_end(dim_table *dims)
 static void bad_formulas_are_refused(void **state)
 {
     (void)state;
-    assert_fails(with_table(parse_unfinished), TVMB_INVALID_MODEL, "expected a number or a symbol at character 8");
+    assert_fails(with_table(parse_unfinished), TVMB_INVALID_MODEL,
+                 "expected a number or a symbol at character 8");
     assert_fails(with_table(nest_without_end), TVMB_UNSUPPORTED, "nests over");
 }
 

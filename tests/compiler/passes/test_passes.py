@@ -25,7 +25,7 @@ def optimised(graph, inputs, **weights):
 def kernels(printed):
     """The ops in order, without views."""
     views = {"reshape", "transpose", "slice", "broadcast"}
-    return [op for op in re.findall(r"= (\w+)\(", printed) if op not in views]
+    return [op for op in re.findall(r"\] = (\w+)\(", printed) if op not in views]
 
 
 def block(text):
@@ -168,7 +168,7 @@ def test_upsampling_stays_channels_last(upsample):
         [noise(1, 4, 6, 5)],
         k=(4, 4, 2, 2),
     )
-    assert after.count("order=[0, 2, 3, 1]") == after.count("order=[0, 3, 1, 2]") == 1
+    assert len(re.findall(r"f32\[n, .*\] = transpose", after)) == 2
 
 
 ERF_GELUS = [
