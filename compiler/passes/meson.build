@@ -15,4 +15,5 @@ compiler_sources += files(
     'simplify_control.c',
     'sink_transposes.c',
     'tidy.c',
+    'winograd.c',
 )

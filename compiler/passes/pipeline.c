@@ -24,6 +24,7 @@ static const pass pipeline[] = {
     {TVMB_OPTIMIZE_BASIC, hoist_invariants}, /* before fusion ties invariants to what varies */
     {TVMB_OPTIMIZE_FULL,  fuse},
     {TVMB_OPTIMIZE_FULL,  combine_parallel_matmul},
+    {TVMB_OPTIMIZE_FULL,  use_winograd},
     {TVMB_OPTIMIZE_BASIC, pack_weights},
     {TVMB_OPTIMIZE_BASIC, tidy},
 };

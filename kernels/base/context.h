@@ -15,5 +15,7 @@ struct tvmb_context {
 /* The threads that a request gets: what the affinity mask and cgroup quota allow when `requested`
  * is 0. Starts the process's workers if need be, so that tvmb_parallel_for never allocates. */
 int thread_pool_reserve(int requested);
+/* Sends idle workers to sleep at once, for when other threads are about to need the cores. */
+void thread_pool_park(void);
 
 #endif

@@ -5,8 +5,8 @@ runtime_sources += files(
     'file.c',
     'machine.c',
     'status.c',
-    'thread_pool.c',
     'text.c',
+    'thread_pool.c',
     'view.c',
     'walk.c',
 )

@@ -52,6 +52,7 @@ typedef struct worker {
 static struct {
     alignas(APART) _Atomic uint64_t gate;
     loop current;
+    atomic_bool parked; /* until the next loop */
     atomic_bool stopping;
 
     alignas(APART) atomic_bool busy;
@@ -141,7 +142,7 @@ static void *work(void *self)
     while (!atomic_load_explicit(&pool.stopping, memory_order_relaxed)) {
         uint64_t gate = atomic_load_explicit(&pool.gate, memory_order_relaxed);
         if (!gate_invites(gate, number, served)) {
-            if (spin(&idle))
+            if (!atomic_load_explicit(&pool.parked, memory_order_relaxed) && spin(&idle))
                 continue;
             sleep_until_invited(number, served);
         } else if (atomic_compare_exchange_weak(&pool.gate, &gate, gate + 1)) {
@@ -230,6 +231,11 @@ int thread_pool_reserve(int requested)
     return (int)int_min(threads, pool.started + 1);
 }
 
+void thread_pool_park(void)
+{
+    atomic_store_explicit(&pool.parked, true, memory_order_relaxed);
+}
+
 static void run_loop(loop job, int64_t count)
 {
     int64_t begin = 0;
@@ -239,6 +245,7 @@ static void run_loop(loop job, int64_t count)
         pool.shares[number].end = begin;
     }
     pool.current = job;
+    atomic_store_explicit(&pool.parked, false, memory_order_relaxed);
     atomic_store(&pool.gate, (uint64_t)++pool.serial << GATE_SERIAL_SHIFT |
                                  (uint64_t)job.threads << GATE_THREADS_SHIFT);
     for (int number = 1; number < job.threads; number++)

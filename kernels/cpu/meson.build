@@ -1,4 +1,5 @@
 runtime_sources += files(
+    'epilogue.c',
     'evaluate.c',
     'fold.c',
     'map.c',
@@ -18,9 +19,11 @@ runtime_sources += files(
     'portable/slices.c',
     'portable/suppress.c',
     'portable/table.c',
+    'portable/winograd.c',
     'reduce.c',
     'tasks.c',
     'wide.c',
+    'window.c',
 )
 
 subdir('vector')

@@ -22,25 +22,56 @@ enum {
     F32_EXPONENT_BIAS = 127,
 };
 
-SIMD_INLINE vfloat vf_polynomial(vfloat x, const float *coefficients, int count)
+/* The functions named _each replace up to this many vectors in step. A polynomial is one long chain
+ * of dependent operations, so that several at once take hardly longer than one. */
+enum {
+    SIMD_MAX_EACH = 4
+};
+
+SIMD_INLINE void vf_polynomial_each(vfloat *values, int count, const float *coefficients, int terms)
 {
-    vfloat sum = vf_splat(coefficients[0]);
+    vfloat x[SIMD_MAX_EACH];
     UNROLLED
-    for (int i = 1; i < count; i++)
-        sum = vf_fma(sum, x, vf_splat(coefficients[i]));
-    return sum;
+    for (int i = 0; i < count; i++) {
+        x[i] = values[i];
+        values[i] = vf_splat(coefficients[0]);
+    }
+    UNROLLED
+    for (int term = 1; term < terms; term++) {
+        UNROLLED
+        for (int i = 0; i < count; i++)
+            values[i] = vf_fma(values[i], x[i], vf_splat(coefficients[term]));
+    }
+}
+
+SIMD_INLINE vfloat vf_polynomial(vfloat x, const float *coefficients, int terms)
+{
+    vf_polynomial_each(&x, 1, coefficients, terms);
+    return x;
 }
 
 /* 2^x for x <= 127, to 3e-7 of the result; zero below -126.5. It is half the work of vf_exp. */
-SIMD_INLINE vfloat vf_exp2_quick(vfloat x)
+SIMD_INLINE void vf_exp2_quick_each(vfloat *values, int count)
 {
     static const float fit[] = {0.0013264725F, 0.00967151299F, 0.0555073358F,
                                 0.240222424F,  0.693147004F,   1};
-    x = vf_at_least(x, vf_splat(-F32_EXPONENT_BIAS));
-    vfloat exponent = x + (ROUNDER + F32_EXPONENT_BIAS);
-    vfloat fraction = x - (exponent - (ROUNDER + F32_EXPONENT_BIAS));
-    vfloat power = (vfloat)((vbits)exponent << F32_FRACTION_BITS);
-    return vf_polynomial(fraction, fit, COUNT_OF(fit)) * power;
+    vfloat exponents[SIMD_MAX_EACH];
+    UNROLLED
+    for (int i = 0; i < count; i++) {
+        vfloat x = vf_at_least(values[i], vf_splat(-F32_EXPONENT_BIAS));
+        exponents[i] = x + (ROUNDER + F32_EXPONENT_BIAS);
+        values[i] = x - (exponents[i] - (ROUNDER + F32_EXPONENT_BIAS));
+    }
+    vf_polynomial_each(values, count, fit, COUNT_OF(fit));
+    UNROLLED
+    for (int i = 0; i < count; i++)
+        values[i] *= (vfloat)((vbits)exponents[i] << F32_FRACTION_BITS);
+}
+
+SIMD_INLINE vfloat vf_exp2_quick(vfloat x)
+{
+    vf_exp2_quick_each(&x, 1);
+    return x;
 }
 
 /* Within 2 ulp, through the denormals. */
@@ -120,14 +151,27 @@ SIMD_INLINE vfloat vf_sigmoid(vfloat x)
 }
 
 /* Within 2e-7 |x|. */
-SIMD_INLINE vfloat vf_gelu(vfloat x)
+SIMD_INLINE void vf_gelu_each(vfloat *values, int count)
 {
     /* Of log2 of the normal distribution's tail, from 0 to 6. Beyond, it goes on falling. */
     static const float fit[] = {-1.18080163e-06F, 2.01312378e-05F, -9.9692872e-05F,
                                 -0.000329024624F, 0.00728684152F,  -0.0526284091F,
                                 -0.459172964F,    -1.15110826F,    -1};
-    vfloat tail = vf_exp2_quick(vf_polynomial(vf_abs(x), fit, COUNT_OF(fit)));
-    return x * vf_select(vf_less(x, vf_zero()), tail, 1 - tail);
+    vfloat tails[SIMD_MAX_EACH];
+    UNROLLED
+    for (int i = 0; i < count; i++)
+        tails[i] = vf_abs(values[i]);
+    vf_polynomial_each(tails, count, fit, COUNT_OF(fit));
+    vf_exp2_quick_each(tails, count);
+    UNROLLED
+    for (int i = 0; i < count; i++)
+        values[i] *= vf_select(vf_less(values[i], vf_zero()), tails[i], 1 - tails[i]);
+}
+
+SIMD_INLINE vfloat vf_gelu(vfloat x)
+{
+    vf_gelu_each(&x, 1);
+    return x;
 }
 
 /* Within 2e-7 |x|. */

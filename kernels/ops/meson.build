@@ -8,4 +8,5 @@ runtime_sources += files(
     'rules_movement.c',
     'rules_products.c',
     'rules_special.c',
+    'winograd.c',
 )

@@ -40,6 +40,8 @@ SCHEMA(cumulate, KIND_FIELD(cumulate), FIELD(cumulate, INT, axis), FIELD(cumulat
 SCHEMA(matmul, FIELD(matmul, PROGRAM, epilogue));
 SCHEMA(conv, WINDOW_FIELDS(conv), FIELD(conv, INTS, input_dilations), FIELD(conv, INT, groups),
        FIELD(conv, PROGRAM, epilogue));
+SCHEMA(conv_winograd, WINDOW_FIELDS(conv), FIELD(conv, INTS, input_dilations),
+       FIELD(conv, INT, groups), FIELD(conv, PROGRAM, epilogue));
 SCHEMA(pool, KIND_FIELD(pool), NAMED(pool, "window", INTS, size), WINDOW_FIELDS(pool),
        FIELD(pool, DIMS, overhang), FIELD(pool, BOOL, count_padding));
 SCHEMA(concat, FIELD(concat, INT, axis));
@@ -75,6 +77,8 @@ const op_info op_table[OP_COUNT] = {
     [OP_CUMULATE]   = {OP(cumulate,   1, 1,                      1)},
     [OP_MATMUL]     = {OP(matmul,     2, PROGRAM_MAX_INPUTS + 1, 1), .packed_inputs = SECOND},
     [OP_CONV]       = {OP(conv,       2, PROGRAM_MAX_INPUTS + 1, 1), .packed_inputs = SECOND,
+                       .dense_inputs = FIRST | SECOND},
+    [OP_CONV_WINOGRAD] = {OP(conv_winograd, 2, PROGRAM_MAX_INPUTS + 1, 1), .packed_inputs = SECOND,
                        .dense_inputs = FIRST | SECOND},
     [OP_POOL]       = {OP(pool,       1, 1,                      1), .dense_inputs = FIRST},
     [OP_CONCAT]     = {OP(concat,     1, OP_MAX_INPUTS,          1)},

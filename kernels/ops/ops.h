@@ -81,6 +81,12 @@ typedef struct conv_attributes {
     program epilogue;
 } conv_attributes;
 
+/* conv_winograd(x, u, extras...): an f32 conv with a 3x3 window, one group and no stride or
+ * dilation, whose weights have been transformed into u [size, size, C, O] as winograd.h says. It
+ * rounds differently, and an input that is not finite spoils every output of the squares that hold
+ * it. */
+typedef conv_attributes conv_winograd_attributes;
+
 /* pool(x): reduces windows of x [N, spatial..., C]. Padding adds no element, though a mean may
  * count it. `overhang` is further high padding that is never counted, for sizes rounded up; an
  * empty list stands for zeros. */
@@ -229,6 +235,7 @@ typedef enum op_id {
     OP_CUMULATE,
     OP_MATMUL,
     OP_CONV,
+    OP_CONV_WINOGRAD,
     OP_POOL,
     OP_CONCAT,
     OP_PAD,

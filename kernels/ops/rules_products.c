@@ -1,5 +1,6 @@
 /* Shape rules of products, sliding windows and attention. */
 #include "kernels/ops/rules.h"
+#include "kernels/ops/winograd.h"
 
 #include <inttypes.h>
 
@@ -133,6 +134,34 @@ tvmb_status conv_rule(shape_query *query)
         TRY(require_at_most(query, 1, w->shape[axis], "the window is empty"));
         dim extent = dilate(query, x->shape[axis + 1], spread->count > 0 ? spread->at[axis] : 1);
         TRY(slide(query, &attributes->window, axis, w->shape[axis], extent));
+    }
+    return check_epilogue(query, attributes->epilogue);
+}
+
+tvmb_status conv_winograd_rule(shape_query *query)
+{
+    const conv_winograd_attributes *attributes = query->attributes;
+    const window_attributes *window = &attributes->window;
+    const tensor_type *x = &query->inputs[0];
+    const tensor_type *u = &query->inputs[1];
+    TRY(check_dtype(x, "the input", TVMB_F32));
+    TRY(check_dtype(u, "the weights", TVMB_F32));
+    TRY(check_rank(x, "the input", 4));
+    TRY(check_rank(u, "the weights", 4));
+    TRY(check_window(query, window));
+    TRY(check_channels(query, 1));
+    if (attributes->groups != 1 || attributes->input_dilations.count != 0)
+        return REFUSE("there must be one group and no \"input_dilations\"");
+    if (u->shape[0] != u->shape[1] ||
+        (u->shape[0] != WINOGRAD_SMALL && u->shape[0] != WINOGRAD_LARGE))
+        return REFUSE("transformed weights must be 4 by 4 or 6 by 6");
+
+    query->outputs[0] = *x;
+    query->outputs[0].shape[3] = u->shape[3];
+    for (int axis = 0; axis < 2; axis++) {
+        if (window->strides.at[axis] != 1 || window->dilations.at[axis] != 1)
+            return REFUSE("\"strides\" and \"dilations\" must be 1");
+        TRY(slide(query, window, axis, 3, x->shape[axis + 1]));
     }
     return check_epilogue(query, attributes->epilogue);
 }

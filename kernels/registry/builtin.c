@@ -1,6 +1,7 @@
 /* The built-in tables, and finding out which of their instruction sets may run. */
 #include "kernels/registry/builtin.h"
 
+#include "kernels/blas/blas.h"
 #include "kernels/cpu/portable/table.h"
 #include "kernels/cpu/vector.h"
 
@@ -17,6 +18,9 @@ const tvmb_implementation *const *const builtin_tables[] = {
 #if defined(__x86_64__)
     vector_implementations_avx2,
     vector_implementations_avx512,
+#endif
+#if defined(TVMB_OPENBLAS)
+    blas_implementations,
 #endif
     NULL,
 };

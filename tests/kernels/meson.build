@@ -4,14 +4,18 @@ kernel_harness = declare_dependency(
     dependencies: [runtime_internals, cmocka])
 
 foreach folder, names : {
-    'base': ['dtype', 'file', 'text', 'view'],
+    'base': ['dtype', 'file', 'machine', 'text', 'thread_pool', 'view'],
     'ops': ['hostile_calls', 'program', 'rules'],
     'registry': ['registry'],
     'cpu': [
+        'attention',
+        'conv',
         'map',
+        'matmul',
         'portable_axes',
         'portable_movement',
         'portable_products',
+        'simd_math',
         'vector_rows',
     ],
 }

@@ -1,10 +1,22 @@
 # Each of these is compiled once per instruction set: see ../simd.h.
 vector_sources = files(
+    'attention.c',
+    'conv.c',
+    'depthwise.c',
+    'dots.c',
     'elementwise.c',
+    'finish.c',
     'loops.c',
+    'matmul.c',
+    'matrix.c',
     'normalise.c',
+    'partition.c',
     'pool.c',
+    'product.c',
+    'sliding.c',
     'table.c',
+    'tile.c',
+    'winograd.c',
 )
 
 vector_flags = {'simd128': []}

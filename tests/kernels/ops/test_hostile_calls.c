@@ -140,6 +140,8 @@ static void what_a_rule_accepts_is_safe_to_run(void **state)
         {OP_NONZERO, &(nonzero_attributes){1}, {{TVMB_BOOL, LIST(6)}}},
         {OP_MATMUL, &(matmul_attributes){add}, {F32(2, 3, 4), F32(2, 4, 5), F32(3, 5)}},
         {OP_CONV, &(conv_attributes){window, LIST(1, 1), 1, add}, {F32(1, 5, 6, 4), F32(2, 3, 4, 6), F32(6)}},
+        {OP_CONV_WINOGRAD, &(conv_attributes){{LIST(1, 1), LIST(1, 1), LIST(1, 0), LIST(2, 1)}, EMPTY_LIST, 1, add},
+         {F32(1, 5, 6, 4), F32(4, 4, 4, 6), F32(6)}},
         {OP_CONV, &(conv_attributes){window, LIST(1, 1), 4}, {F32(2, 5, 6, 4), F32(3, 3, 1, 4)}},
         {OP_POOL, &(pool_attributes){REDUCE_MEAN, LIST(2, 3), window, LIST(0, 1)}, {F32(2, 5, 6, 3)}},
         {OP_CONCAT, &(concat_attributes){1}, {F32(2, 3, 4), F32(2, 5, 4)}},

@@ -1,0 +1,54 @@
+/* Recognising the usual epilogues of products, which kernels apply without running a program. */
+#ifndef TVMB_KERNELS_CPU_EPILOGUE_H
+#define TVMB_KERNELS_CPU_EPILOGUE_H
+
+#include "kernels/cpu/evaluate.h"
+
+typedef enum activation_kind {
+    ACTIVATION_NONE,
+    ACTIVATION_CLAMP,
+    ACTIVATION_GELU,
+    ACTIVATION_GELU_TANH,
+    ACTIVATION_SILU,
+} activation_kind;
+
+/* activation((sum + bias) + residual), each part being optional. */
+typedef struct finish {
+    const float *bias;     /* one for each column */
+    const float *residual; /* laid out as the output is */
+    activation_kind activation;
+    float low; /* the bounds of a clamp */
+    float high;
+} finish;
+
+/* Either a finish, or a general program to run on the stored product. */
+typedef struct product_epilogue {
+    finish form;
+    int bias_input; /* among the call's; 0 for none */
+    int residual_input;
+    bool is_general;
+    mapping general;
+} product_epilogue;
+
+/* For a call with an f32 output, whose extras start at its third input. */
+void product_epilogue_plan(product_epilogue *plan, program code, const tvmb_call *call,
+                           loop_finder *find_loop);
+
+/* The finish for one run. That of a general epilogue does nothing. */
+static inline finish product_epilogue_bind(const product_epilogue *plan, const tvmb_call *call)
+{
+    finish bound = plan->form;
+    bound.bias = plan->bias_input ? call->inputs[plan->bias_input]->data : NULL;
+    bound.residual = plan->residual_input ? call->inputs[plan->residual_input]->data : NULL;
+    return bound;
+}
+
+/* Does what the finish left undone in a part of the output. */
+static inline void product_epilogue_complete(const product_epilogue *plan, const tvmb_call *call,
+                                             region part)
+{
+    if (plan->is_general)
+        epilogue_run(&plan->general, call, part);
+}
+
+#endif

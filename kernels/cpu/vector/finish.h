@@ -1,0 +1,66 @@
+/* The epilogues that are applied to sums while they are in registers or L1. */
+#ifndef TVMB_KERNELS_CPU_VECTOR_FINISH_H
+#define TVMB_KERNELS_CPU_VECTOR_FINISH_H
+
+#include "kernels/cpu/epilogue.h"
+#include "kernels/cpu/simd.h"
+
+/* Applies the activation in place, unless it is none or a clamp, to `columns` floats of each row
+ * `out + offsets[row]`. */
+void SIMD_NAME(activate_rows)(activation_kind kind, float *out, const int64_t *offsets, int rows,
+                              int64_t columns);
+
+static inline void finish_rows(const finish *ending, float *out, const int64_t *offsets, int rows,
+                               int64_t columns)
+{
+    if (ending->activation > ACTIVATION_CLAMP)
+        SIMD_NAME(activate_rows)(ending->activation, out, offsets, rows, columns);
+}
+
+/* Finishes and stores `rows` by `vectors` sums, of which `lanes` lanes are wanted, but for what
+ * finish_rows does. They belong at `offsets[row] + column`. */
+SIMD_INLINE void finish_sums(const finish *ending, vfloat *sums, int rows, int vectors, int lanes,
+                             float *out, const int64_t *offsets, int64_t column)
+{
+    if (ending->bias) {
+        UNROLLED
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i] += vf_load_up_to(ending->bias + column + i % vectors * SIMD_WIDTH, lanes);
+    }
+    if (ending->residual) {
+        UNROLLED
+        for (int i = 0; i < rows * vectors; i++) {
+            const float *row = ending->residual + column + offsets[i / vectors];
+            sums[i] += vf_load_up_to(row + i % vectors * SIMD_WIDTH, lanes);
+        }
+    }
+    if (ending->activation == ACTIVATION_CLAMP) {
+        UNROLLED
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i] =
+                vf_at_most(vf_at_least(sums[i], vf_splat(ending->low)), vf_splat(ending->high));
+    }
+    UNROLLED
+    for (int i = 0; i < rows * vectors; i++)
+        vf_store_up_to(out + column + offsets[i / vectors] + i % vectors * SIMD_WIDTH, sums[i],
+                       lanes);
+}
+
+/* The same for sums one vector wide, of whose `rows` only the first `wanted` are. The ragged case
+ * works on a copy, since sums that are indexed at run time would not stay in registers. */
+SIMD_INLINE void finish_column(const finish *ending, vfloat *sums, int rows, int wanted, int lanes,
+                               float *out, const int64_t *offsets, int64_t column)
+{
+    if (wanted == rows && lanes == SIMD_WIDTH) {
+        finish_sums(ending, sums, rows, 1, SIMD_WIDTH, out, offsets, column);
+        return;
+    }
+    vfloat copy[SIMD_REGISTERS];
+    UNROLLED
+    for (int row = 0; row < rows; row++)
+        copy[row] = sums[row];
+    for (int row = 0; row < wanted; row++)
+        finish_sums(ending, &copy[row], 1, 1, lanes, out, &offsets[row], column);
+}
+
+#endif

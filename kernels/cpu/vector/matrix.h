@@ -1,0 +1,41 @@
+/* The right operand of a product. */
+#ifndef TVMB_KERNELS_CPU_VECTOR_MATRIX_H
+#define TVMB_KERNELS_CPU_VECTOR_MATRIX_H
+
+#include "kernels/base/view.h"
+#include "kernels/cpu/simd.h"
+
+/* Element (k, n) is at k * row_stride + n / 16 * panel_stride + n % 16 *
+ * column_stride, which covers panels and every strided matrix. */
+typedef struct matrix {
+    const float *data;
+    int64_t row_stride;
+    int64_t column_stride;
+    int64_t panel_stride;
+    bool padded; /* the last panel can be read whole */
+} matrix;
+
+static inline matrix matrix_strided(const float *data, int64_t row_stride, int64_t column_stride)
+{
+    return (matrix){data, row_stride, column_stride, PANEL_WIDTH * column_stride, false};
+}
+
+/* Panels, or a row-major tensor, all of whose leading axes make rows. */
+static inline matrix matrix_of_weights(const tvmb_view *view)
+{
+    if (view->layout == TVMB_LAYOUT_PANELS)
+        return (matrix){view->data, PANEL_WIDTH, 1, view_panels(view).panel_stride, true};
+    return matrix_strided(view->data, view->shape[view->rank - 1], 1);
+}
+
+static inline const float *matrix_at(const matrix *of, int64_t row, int64_t column)
+{
+    return of->data + row * of->row_stride + column / PANEL_WIDTH * of->panel_stride +
+           column % PANEL_WIDTH * of->column_stride;
+}
+
+/* Writes one vector's width of a panel, with zeros after `columns`. */
+void SIMD_NAME(matrix_pack_lanes)(float *to, const matrix *from, int64_t row, int64_t rows,
+                                  int64_t column, int columns);
+
+#endif

@@ -1,0 +1,159 @@
+/* The loops round the inner kernel.
+ *
+ * A block's rows stay in L2. Its weights pass through in pieces, each of which meets every row
+ * while the next is being prefetched, so that they arrive from memory behind the arithmetic. */
+#include "kernels/cpu/vector/product.h"
+
+#include "kernels/base/integer.h"
+#include "kernels/cpu/vector/dots.h"
+
+enum {
+    WIDEST_STRIP = TILE_MAX_VECTORS * SIMD_WIDTH,
+    /* The weights in a piece, if a strip has fewer. A few rows are done with them sooner than they
+     * arrive, so the piece is small, and stays in L1. Many rows do better with a piece in L2 and
+     * their results written in long runs. */
+    SMALL_PIECE_FLOATS = 4096,
+    LARGE_PIECE_FLOATS = 32768,
+    MANY_ROWS = 64,
+    SHORT_SUM = 256, /* beyond this, writing the results is a small part of the work */
+};
+
+static void pack_piece(const product_block *block, product_tile *work, const int64_t *tap_rows)
+{
+    work->weights = block->packing;
+    work->tap_rows = NULL;
+    work->row_stride = PANEL_WIDTH;
+    work->panel_stride = work->taps * work->depth * PANEL_WIDTH;
+    for (int64_t at = 0; at < work->columns; at += SIMD_WIDTH) {
+        float *to = block->packing + at / PANEL_WIDTH * work->panel_stride + at % PANEL_WIDTH;
+        for (int64_t tap = 0; tap < work->taps; tap++) {
+            SIMD_NAME(matrix_pack_lanes)
+            (to + tap * work->depth * PANEL_WIDTH, &block->weights, tap_rows[tap] + work->start,
+             work->depth, work->column + at, (int)int_min(work->columns - at, SIMD_WIDTH));
+        }
+    }
+}
+
+static bool can_read_in_place(const product_block *block, const product_tile *work)
+{
+    const matrix *weights = &block->weights;
+    if (weights->padded)
+        return work->column % PANEL_WIDTH == 0;
+    /* Rows far apart crowd into a few sets of the cache, which matters if they are read often. */
+    bool stays_cached = block->rows <= 2 * TILE_ROWS || work->taps * work->depth <= 2 * PANEL_WIDTH;
+    return weights->column_stride == 1 && work->columns % SIMD_WIDTH == 0 && stays_cached;
+}
+
+int64_t SIMD_NAME(product_packing_size)(int64_t length)
+{
+    return int_max(SMALL_PIECE_FLOATS, int_min(length, PIECE_DEPTH) * WIDEST_STRIP);
+}
+
+/* Tiles differ by one row at most, since very short ones would leave the multipliers idle. */
+static void multiply_piece(const product_block *block, product_tile work, int tiles)
+{
+    int64_t share = work.taps * work.depth * work.pace / 2;
+    int shorter = block->rows / tiles;
+    int longer_tiles = block->rows % tiles;
+    for (int index = 0; index < tiles; index++) {
+        work.rows = shorter + (index < longer_tiles);
+        SIMD_NAME(tile_multiply)(&work);
+        work.sources += work.rows;
+        work.offsets += work.rows;
+        work.ahead += share;
+    }
+}
+
+static int64_t piece_width(const product_block *block, int length, int tiles)
+{
+    int strip = tile_vectors((block->rows + tiles - 1) / tiles) * SIMD_WIDTH;
+    bool large = block->rows >= MANY_ROWS && length <= SHORT_SUM && block->weights.padded &&
+                 block->column % PANEL_WIDTH == 0;
+    int strips = (large ? LARGE_PIECE_FLOATS : SMALL_PIECE_FLOATS) / (strip * length);
+    return int_max(strips, 1) * strip;
+}
+
+/* One range of the sum, across all columns. `next_row` is where the following range starts. */
+static void multiply_across(const product_block *block, product_tile *work, const int64_t *tap_rows,
+                            int64_t next_row)
+{
+    const matrix *weights = &block->weights;
+    int tiles = (block->rows + TILE_ROWS - 1) / TILE_ROWS;
+    int64_t width = piece_width(block, (int)(work->taps * work->depth), tiles);
+    int64_t end = block->column + block->columns;
+    for (work->column = block->column; work->column < end; work->column += width) {
+        work->columns = int_min(width, end - work->column);
+        work->ahead = 0;
+        work->pace = 0;
+        if (can_read_in_place(block, work)) {
+            work->weights = matrix_at(weights, work->start, work->column);
+            work->tap_rows = tap_rows;
+            work->row_stride = weights->row_stride;
+            work->panel_stride = weights->panel_stride;
+        } else {
+            pack_piece(block, work, tap_rows);
+        }
+        if (weights->padded && work->tap_rows) {
+            bool turns = work->column + width >= end;
+            int64_t row = turns ? next_row : tap_rows[0] + work->start;
+            int64_t panels =
+                ((turns ? block->column : work->column + width) - work->column) / PANEL_WIDTH;
+            work->ahead = (panels * weights->panel_stride + (row - work->start) * PANEL_WIDTH) *
+                          (int64_t)sizeof(float);
+            work->pace = (2 * PANEL_WIDTH * (int)sizeof(float) + tiles - 1) / tiles;
+        }
+        multiply_piece(block, *work, tiles);
+    }
+}
+
+/* The size of each of the fewest equal parts that are no larger than `most`. */
+static int64_t even_part(int64_t total, int64_t most)
+{
+    return total <= most ? total : int_ceil_divide(total, int_ceil_divide(total, most));
+}
+
+void SIMD_NAME(product_multiply)(const product_block *block)
+{
+    static const finish unfinished;
+    static const int64_t from_the_top;
+    const int64_t *tap_rows = block->tap_rows ? block->tap_rows : &from_the_top;
+    const finish *ending = block->ending ? block->ending : &unfinished;
+    product_tile work = {
+        .source_stride = block->rows, .out = block->out, .offsets = block->offsets};
+    if (block->by_dots) {
+        SIMD_NAME(dots_multiply)(block, ending);
+        return;
+    }
+    if (!block->taps) {
+        work.sources = block->sources;
+        work.weights = block->out; /* never read */
+        work.column = block->column;
+        work.columns = block->columns;
+        work.ending = ending;
+        multiply_piece(block, work, (block->rows + TILE_ROWS - 1) / TILE_ROWS);
+        return;
+    }
+
+    int64_t depth = even_part(block->depth, PIECE_DEPTH);
+    int64_t taps = block->taps == 1 ? 1 : even_part(block->taps, PIECE_DEPTH / depth);
+    for (int64_t tap = 0; tap < block->taps; tap += taps) {
+        work.taps = int_min(taps, block->taps - tap);
+        work.sources = block->sources + tap * block->rows;
+        for (work.start = 0; work.start < block->depth; work.start += depth) {
+            work.depth = int_min(depth, block->depth - work.start);
+            bool ends_tap = work.start + depth >= block->depth;
+            bool last = ends_tap && tap + taps >= block->taps;
+            work.ending = last ? ending : &unfinished;
+
+            /* After the last piece comes, most often, the start of the block to the right. */
+            int64_t next_row = tap_rows[tap] + work.start + depth;
+            if (last && !block->continues_down)
+                next_row = tap_rows[0] + block->columns / PANEL_WIDTH *
+                                             (block->weights.panel_stride / PANEL_WIDTH);
+            else if (ends_tap && !last)
+                next_row = tap_rows[tap + taps];
+            multiply_across(block, &work, tap_rows + tap, next_row);
+            work.accumulate = true;
+        }
+    }
+}

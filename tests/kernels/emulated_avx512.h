@@ -1,0 +1,61 @@
+/* Included ahead of each file under kernels/cpu/vector, to make an AVX-512 build that runs on AVX2
+ * through SIMDe. It has names of its own, so that it lives beside the real one. */
+#ifndef TVMB_TESTS_KERNELS_EMULATED_AVX512_H
+#define TVMB_TESTS_KERNELS_EMULATED_AVX512_H
+
+#include <immintrin.h>
+
+#define SIMDE_X86_AVX512F_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512/blend.h>
+#include <simde/x86/avx512/cmp.h>
+#include <simde/x86/avx512/fmadd.h>
+#include <simde/x86/avx512/max.h>
+#include <simde/x86/avx512/min.h>
+#include <simde/x86/avx512/permutex2var.h>
+#include <simde/x86/avx512/permutexvar.h>
+#include <simde/x86/avx512/roundscale.h>
+#include <simde/x86/avx512/set1.h>
+#include <simde/x86/avx512/sqrt.h>
+
+/* SIMDe 0.7 lacks these two. Like the instructions, they touch no memory outside the mask. */
+static inline simde__m512 emulated_load(unsigned mask, const float *from)
+{
+    simde__m512 value = {0};
+    for (int lane = 0; lane < 16; lane++) {
+        if (mask >> lane & 1)
+            value[lane] = from[lane];
+    }
+    return value;
+}
+
+static inline void emulated_store(float *to, unsigned mask, simde__m512 value)
+{
+    for (int lane = 0; lane < 16; lane++) {
+        if (mask >> lane & 1)
+            to[lane] = value[lane];
+    }
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+#undef _mm512_maskz_loadu_ps
+#undef _mm512_mask_storeu_ps
+#define _mm512_maskz_loadu_ps emulated_load
+#define _mm512_mask_storeu_ps emulated_store
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+#define SIMD_AVX512
+#include "kernels/cpu/simd.h"
+
+/* Unrolling matters only to speed, and would take minutes to compile here. */
+#undef UNROLLED
+#undef SIMD_INLINE
+#undef SIMD_NAME
+#undef SIMD_LABEL
+#undef SIMD_ISA
+#define UNROLLED
+#define SIMD_INLINE static inline
+#define SIMD_NAME(name) name##_emulated
+#define SIMD_LABEL "avx512_emulated"
+#define SIMD_ISA TVMB_ISA_AVX2
+
+#endif
