@@ -3,6 +3,7 @@
  * cancels with the next one's. Other transposes are views that cost nothing, and are left alone. */
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
+#include "kernels/base/integer.h"
 
 #include <stdalign.h>
 #include <string.h>
@@ -146,53 +147,52 @@ static ir_value *sink_past_op(ir_builder *b, const ir_node *node, channels_last 
     return ir_transpose(b, result, *order);
 }
 
-/* The first axis of the untransposed tensor that a group covers, or -1 if its axes are not adjacent
- * and in order there. A group of one element goes first. */
+/* The innermost axis of the untransposed tensor that a group covers, leaving aside those of size 1.
+ */
 static int64_t place_of(const axis_group *group, const ir_value *x, const int_list *order)
 {
-    int64_t first = 0;
-    int64_t next = -1;
+    int64_t place = 0;
     for (int axis = group->from_first; axis < group->from_end; axis++) {
-        int64_t origin = order->at[axis];
-        if (x->shape[origin] == 1)
-            continue;
-        while (next >= 0 && next < origin && x->shape[next] == 1)
-            next++;
-        if (next >= 0 && next != origin)
-            return -1;
-        first = next < 0 ? origin : first;
-        next = origin + 1;
+        if (x->shape[order->at[axis]] != 1)
+            place = int_max(place, order->at[axis]);
     }
-    return first;
+    return place;
 }
 
-/* Works for a reshape that keeps the channels apart from the other axes, as upsampling's does. */
+/* Reshapes with the groups of axes in the order that they have in memory. So a reshape that leaves
+ * the channels alone, as in upsampling, leaves them last. */
 static ir_value *sink_past_reshape(ir_builder *b, const ir_node *node, channels_last *marked)
 {
     const int_list *order = layout_change(marked, node->inputs[0]);
-    const ir_value *result = node->outputs[0];
-    axis_group groups[MAX_AXIS_GROUPS];
-    int count = order ? find_axis_groups(b->dims, node->inputs[0], result, groups) : 0;
-    if (!count)
+    if (!order)
         return NULL;
-
+    const ir_value *result = node->outputs[0];
     ir_value *x = node->inputs[0]->node->inputs[0];
+    axis_group groups[MAX_AXIS_GROUPS];
+    int count = find_axis_groups(b->dims, node->inputs[0], result, groups);
+
+    int_list before = {0};
+    int_list after = {result->rank};
     dim_list shape = {0};
-    int_list new_order = {result->rank};
+    bool moves = false;
     for (int64_t place = 0; place < x->rank; place++) {
         for (const axis_group *group = groups; group < groups + count; group++) {
-            if (place_of(group, x, order) < 0)
-                return NULL;
-            for (int axis = group->to_first;
-                 axis < group->to_end && place_of(group, x, order) == place; axis++) {
-                new_order.at[axis] = shape.count;
+            if (place_of(group, x, order) != place)
+                continue;
+            for (int axis = group->from_first; axis < group->from_end; axis++)
+                ir_list_push(b, &before, order->at[axis]);
+            for (int axis = group->to_first; axis < group->to_end; axis++) {
+                moves |= axis != shape.count;
+                after.at[axis] = shape.count;
                 ir_list_push(b, &shape, result->shape[axis]);
             }
         }
     }
-    x = ir_reshape(b, x, shape);
+    if (!moves)
+        return NULL;
+    x = ir_reshape(b, ir_transpose(b, x, before), shape);
     mark(b, marked, x);
-    return ir_transpose(b, x, new_order);
+    return ir_transpose(b, x, after);
 }
 
 static ir_value *sink(ir_builder *b, ir_node *node, void *marked)
@@ -202,7 +202,8 @@ static ir_value *sink(ir_builder *b, ir_node *node, void *marked)
     if (node->output_count != 1 || node->regions[0])
         return NULL;
 
-    bool keeps_layout = node->op == OP_MAP || node->op == OP_NORM;
+    bool keeps_layout = node->op == OP_MAP || node->op == OP_NORM ||
+                        (node->op == IR_RESHAPE && ir_made_by(node->inputs[0], OP_CONV));
     if (node->op == OP_CONV || node->op == OP_POOL ||
         (keeps_layout && is_marked(marked, node->inputs[0])))
         mark(b, marked, node->outputs[0]);

@@ -6,9 +6,9 @@ import textwrap
 import numpy as np
 import onnx.numpy_helper
 import pytest
-from support.onnx_text import Model, i64, noise, parse
 
 import tvmb
+from support.onnx_text import Model, i64, noise, parse
 
 
 def optimised(graph, inputs, **weights):
@@ -164,11 +164,11 @@ def test_a_convolutional_block_stays_channels_last_with_its_batch_norm_folded():
 def test_upsampling_stays_channels_last(upsample):
     after = optimised(
         f"""(float[n, 4, h, w] x) => (float[n, 4, ?, ?] y) <float[4] scales = {{1, 1, 2, 2}}> {{
-            c = Conv(x, k)  up = {upsample}  y = Conv(up, k) }}""",
+            c = Conv(x, k)  up = {upsample}  r = Relu(up)  y = Conv(r, k) }}""",
         [noise(1, 4, 6, 5)],
         k=(4, 4, 2, 2),
     )
-    assert len(re.findall(r"f32\[n, .*\] = transpose", after)) == 2
+    assert after.count("f32[n, 4, ") == 1, "only the result has its channels first"
 
 
 ERF_GELUS = [
