@@ -1,6 +1,8 @@
 /* A counted loop is a while loop whose first carried value is the counter. */
 #include "compiler/ir/counted_loop.h"
 
+#include "compiler/ir/compose.h"
+
 typedef struct counted_loop {
     dim count;
     ir_for_body *body;
@@ -54,4 +56,11 @@ ir_values ir_for(ir_builder *b, dim count, ir_values initial, ir_for_body *body,
         results.at[i] = ir_reshape(b, results.at[i], shape);
     }
     return results;
+}
+
+ir_value *ir_trip_element(ir_builder *b, ir_value *x, int axis, dim index)
+{
+    if (axis < x->rank && x->shape[axis] == 0)
+        return ir_index(b, ir_pad_axis(b, x, axis, 0, 1, 0), axis, 0);
+    return ir_index(b, x, axis, index);
 }

@@ -16,16 +16,16 @@ static void build_step(ir_builder *b, dim step, ir_trip *trip, void *argument)
 {
     const recurrence *tokens = argument;
     ir_value *state = trip->carried.at[0];
-    ir_value *key = ir_index(b, tokens->keys, 1, step);
-    ir_value *update = ir_index(b, tokens->values, 1, step);
+    ir_value *key = ir_trip_element(b, tokens->keys, 1, step);
+    ir_value *update = ir_trip_element(b, tokens->values, 1, step);
     if (tokens->retention)
-        state = ir_multiply(b, state, ir_index(b, tokens->retention, 1, step));
+        state = ir_multiply(b, state, ir_trip_element(b, tokens->retention, 1, step));
     if (tokens->rates) {
         ir_value *error = ir_subtract(b, update, ir_matmul(b, key, state));
-        update = ir_multiply(b, ir_index(b, tokens->rates, 1, step), error);
+        update = ir_multiply(b, ir_trip_element(b, tokens->rates, 1, step), error);
     }
     state = ir_add(b, state, ir_multiply(b, ir_move_axis(b, key, 2, 3), update));
-    ir_value *output = ir_matmul(b, ir_index(b, tokens->queries, 1, step), state);
+    ir_value *output = ir_matmul(b, ir_trip_element(b, tokens->queries, 1, step), state);
 
     ARRAY_PUSH(b->memory, trip->next, state);
     ARRAY_PUSH(b->memory, trip->scanned, output);

@@ -22,7 +22,7 @@ static void apply_group(ir_builder *b, dim group, ir_trip *trip, void *state)
     ir_value *slots = ir_true_positions(b, ir_binary_dim(b, FN_EQUAL, layer->choices, group));
     ir_value *rows = ir_binary_dim(b, FN_DIVIDE, slots, layer->choices_per_token);
     ir_value *products = ir_matmul(b, ir_take(b, layer->tokens, rows, 0, BOUNDS_FAIL),
-                                   ir_index(b, layer->weights, 0, group));
+                                   ir_trip_element(b, layer->weights, 0, group));
     ir_update update = {ir_unsqueeze(b, slots, LIST(1)), products, FN_COUNT, BOUNDS_FAIL};
     ir_value *next = ir_put_nd(b, trip->carried.at[0], &update);
     ARRAY_PUSH(b->memory, trip->next, next);

@@ -226,7 +226,7 @@ static void build_step(ir_builder *b, dim step, ir_trip *trip, void *state)
     ir_value *states[MAX_STATES] = {0};
     for (int i = 0; i < run->kind->state_count; i++)
         states[i] = trip->carried.at[i];
-    run->kind->advance(b, run, ir_index(b, run->projected, 0, step), states);
+    run->kind->advance(b, run, ir_trip_element(b, run->projected, 0, step), states);
 
     ir_value *ended = run->lengths ? ir_binary_dim(b, FN_LESS_EQUAL, run->lengths, step) : NULL;
     for (int i = 0; i < run->kind->state_count; i++) {

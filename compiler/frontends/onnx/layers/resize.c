@@ -226,11 +226,14 @@ static ir_value *source_coordinates(ir_builder *b, const resized_axis *axis, coo
 
 static ir_value *round_coordinates(ir_builder *b, ir_value *at, ir_value *scale, rounding_rule rule)
 {
+    /* A tie may be off by the rounding of the scale. The allowance is ONNX Runtime's. */
+    const double half = 0.5 + 1e-6;
     switch (rule) {
     case ROUND_PREFER_FLOOR:
-        return ir_unary(b, FN_CEIL, ir_binary_number(b, FN_SUBTRACT, at, 0.5));
+        return ir_unary(b, FN_CEIL,
+                        ir_binary_number(b, FN_SUBTRACT, ir_cast(b, at, TVMB_F64), half));
     case ROUND_PREFER_CEIL:
-        return ir_unary(b, FN_ROUND_AWAY, at);
+        return ir_unary(b, FN_FLOOR, ir_binary_number(b, FN_ADD, ir_cast(b, at, TVMB_F64), half));
     case ROUND_FLOOR:
         return ir_unary(b, FN_FLOOR, at);
     case ROUND_CEIL:
@@ -248,7 +251,7 @@ static ir_value *is_inside(ir_builder *b, ir_value *coordinates, dim size)
 
 /* ---- Resampling ---- */
 
-/* The positions are whole numbers in f32. Those outside read the edge. */
+/* The positions are whole numbers as floats. Those outside read the edge. */
 static ir_value *take_clamped(ir_builder *b, ir_value *x, ir_value *positions, int axis)
 {
     return ir_take(b, x, ir_cast(b, positions, TVMB_I64), axis, BOUNDS_CLAMP);

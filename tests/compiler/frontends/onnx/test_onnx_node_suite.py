@@ -20,6 +20,7 @@ from support.onnx_text import LEVELS, assert_same
 
 # From a pattern of test names to words of the error.
 REFUSALS = {
+    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "no agreed",
     r"test_image_decoder_.*": "unsupported operators: ImageDecoder",
 }
 
