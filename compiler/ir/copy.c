@@ -75,20 +75,52 @@ static ir_values copies_of(copier *c, ir_value *const *originals, size_t count)
 
 static ir_values copy_region(copier *c, ir_builder *b, const ir_region *region);
 
-typedef struct control_copy {
+typedef struct if_copy {
     copier *c;
     const ir_node *node;
-} control_copy;
+    ir_builder *b;
+    ir_value *condition;
+    bool current; /* the branch being copied */
+    ir_values outputs;
+} if_copy;
 
 static ir_values copy_branch(ir_builder *b, bool condition, void *state)
 {
-    const control_copy *job = state;
-    return copy_region(job->c, b, job->node->regions[condition ? 0 : 1]);
+    if_copy *attempt = state;
+    attempt->current = condition;
+    return copy_region(attempt->c, b, attempt->node->regions[condition ? 0 : 1]);
 }
+
+static void copy_both_branches(void *state)
+{
+    if_copy *attempt = state;
+    attempt->outputs = ir_if(attempt->b, attempt->condition, copy_branch, attempt);
+}
+
+/* Types may be narrower here than in the original: after a binding, or while a loop's body is tried
+ * with the types of its first trip. A branch that they rule out fails only if it is taken. */
+static ir_values copy_if(copier *c, ir_builder *b, const ir_node *node, ir_value *condition)
+{
+    if_copy attempt = {c, node, b, condition};
+    tvmb_status status = ir_try(b, copy_both_branches, &attempt);
+    if (!status)
+        return attempt.outputs;
+    if (condition->data || tvmb_status_code(status) != TVMB_INVALID_MODEL)
+        arena_throw(b->memory, status);
+    const char *reason = arena_take_message(b->memory, status);
+    ir_require(b, RELATION_EQUAL, ir_to_dim(b, condition, 0, (dim_range){0, 1}), !attempt.current,
+               "these inputs take a branch that was not compiled: %s", reason);
+    return copy_branch(b, !attempt.current, &attempt);
+}
+
+typedef struct loop_copy {
+    copier *c;
+    const ir_node *node;
+} loop_copy;
 
 static void copy_trip(ir_builder *b, ir_trip *trip, void *state)
 {
-    const control_copy *job = state;
+    const loop_copy *job = state;
     const ir_region *body = job->node->regions[0];
     for (size_t i = 0; i < body->parameters.count; i++)
         define(job->c, body->parameters.at[i], trip->carried.at[i]);
@@ -151,10 +183,10 @@ static void copy_node(copier *c, ir_builder *b, const ir_node *node)
         copy_read(c, b, node, inputs.at[0]);
         return;
     } else if (node->op == IR_IF) {
-        outputs = ir_if(b, inputs.at[0], copy_branch, &(control_copy){c, node}).at;
+        outputs = copy_if(c, b, node, inputs.at[0]).at;
     } else if (node->op == IR_WHILE) {
         ir_values initial = {inputs.at + 1, inputs.count - 1, 0};
-        outputs = ir_while(b, inputs.at[0], initial, copy_trip, &(control_copy){c, node}).at;
+        outputs = ir_while(b, inputs.at[0], initial, copy_trip, &(loop_copy){c, node}).at;
     } else {
         copy_op(c, b, node, inputs, made);
     }

@@ -84,19 +84,17 @@ static void lower_tf_idf(ir_builder *b, onnx_call *call)
     ir_value *x = ir_cast(b, onnx_input(call, 0), TVMB_I64);
     ir_value *rows = ir_flatten(b, x, 0, x->rank - 1);
     ir_value *counts = count_pool(b, call, rows);
+    int mode = onnx_choice(call, "mode", modes);
+    if (mode == IDF)
+        counts = ir_binary_number(b, FN_MINIMUM, counts, 1);
+    ir_value *weights = onnx_floats_as_tensor(call, "weights");
+    if (mode != TF && weights)
+        counts = ir_multiply(b, counts, weights);
 
     ir_value *y = ir_full(b, TVMB_F32, LIST(rows->shape[0], output_width(b, call)), 0);
     ir_value *places = onnx_ints_as_tensor(call, "ngram_indexes");
     ir_update update = {ir_broadcast_to(b, places, ir_shape_of(counts)), counts, FN_ADD};
     y = ir_put_along(b, y, &update, 1);
-
-    /* Weights go by place in the output, as in ONNX Runtime and ONNX's reference. */
-    int mode = onnx_choice(call, "mode", modes);
-    if (mode == IDF)
-        y = ir_binary_number(b, FN_MINIMUM, y, 1);
-    ir_value *weights = onnx_floats_as_tensor(call, "weights");
-    if (mode != TF && weights)
-        y = ir_multiply(b, y, weights);
     dim_list shape = ir_shape_of(x);
     shape.at[x->rank - 1] = y->shape[1];
     onnx_set_output(call, 0, ir_reshape(b, y, shape));

@@ -10,14 +10,17 @@ static ir_value *list_input(ir_builder *b, const onnx_call *call, int index)
     return list;
 }
 
-/* An input that counts from the end if it is negative. Left out, it is the length plus `offset`. */
+/* An input that counts from the end if it is negative. Left out, it is the last that is valid: the
+ * length plus `offset`. */
 static dim position_input(ir_builder *b, const onnx_call *call, int index, dim offset)
 {
     dim length = ir_list_length(b, list_input(b, call, 0));
+    dim last = dim_add(b->dims, length, offset);
     ir_value *given = onnx_optional_input(call, index);
-    if (!given)
-        return dim_add(b->dims, length, offset);
-    dim position = onnx_dim(b, given, DIM_ANY_INTEGER);
+    dim position = given ? onnx_dim(b, given, DIM_ANY_INTEGER) : last;
+    ir_require(b, RELATION_AT_MOST, dim_subtract(b->dims, 0, length), position,
+               "the position is before the start of the sequence");
+    ir_require(b, RELATION_AT_MOST, position, last, "the position is past the end of the sequence");
     return dim_select(b->dims, dim_less(b->dims, position, 0), dim_add(b->dims, position, length),
                       position);
 }
@@ -43,7 +46,8 @@ static void lower_length(ir_builder *b, onnx_call *call)
 static void lower_at(ir_builder *b, onnx_call *call)
 {
     onnx_input(call, 1);
-    onnx_set_output(call, 0, ir_list_get(b, list_input(b, call, 0), position_input(b, call, 1, 0)));
+    onnx_set_output(call, 0,
+                    ir_list_get(b, list_input(b, call, 0), position_input(b, call, 1, -1)));
 }
 
 static void lower_insert(ir_builder *b, onnx_call *call)

@@ -7,6 +7,7 @@ import tvmb
 from support.onnx_text import Model, assert_refused, f32, i64, noise, parse
 
 YES, NO = np.asarray(True), np.asarray(False)
+FUNCTION = '<domain: "local", opset_import: ["": 18, "local": 1]>'
 
 # ---- If ----
 
@@ -109,13 +110,28 @@ def test_many_rank_differing_branches_in_a_row_stay_cheap():
     model.gives([noise(3, 1)], noise(3, 1))
 
 
-def test_consumers_outside_a_subgraph_can_settle_a_rank_inside_it():
+def test_a_loop_keeps_the_branch_that_preserves_its_carried_rank():
     model = Model(f"""(int64 trips, float[n, k] x) => (y) {SQUEEZE_CONSTANTS} {{
         y = Loop(trips, , x) <body = g (int64 i, bool c, v) => (d, w) {{
             d = Identity(c)
             m = Neg(v)
             {torch_squeeze("m", "w")} }}> }}""")
     model.gives([i64(3), noise(2, 3)], -noise(2, 3))
+
+
+def test_a_rank_made_in_a_function_or_a_branch_may_be_joined_outside_it():
+    model = Model(f"""(bool c, float[n, 3, k] x) => (y) <int64[1] flat = {{-1}}> {{
+        s = If(c) <then_branch = t () => (p) {{ p = local.SqueezeLast(x) }},
+                   else_branch = e () => (q) {{ q = Neg(x) }}>
+        sums = ReduceSum<keepdims=0>(s, flat)
+        y = Reshape(sums, flat) }}
+        {FUNCTION} SqueezeLast(v) => (w) {{
+            one = Constant<value_ints=[1]>()
+            last = Constant<value_ints=[-1]>()
+            {torch_squeeze("v", "w")} }}""")
+    for x in (noise(2, 3, 1), noise(2, 3, 4)):
+        model.gives([YES, x], x.squeeze().sum(-1).ravel())
+        model.gives([NO, x], -x.sum(-1).ravel())
 
 
 def test_squeeze_without_axes_follows_the_sizes_at_run_time():
@@ -171,6 +187,18 @@ def test_a_carried_tensor_may_grow_and_shrink():
         for _ in range(trips):
             grown = np.concatenate([grown, grown.sum(0, keepdims=True)])
         model.gives([i64(trips), x], grown, x[trips:], rtol=1e-4)
+
+
+def test_a_branch_may_read_what_only_later_trips_carry():
+    model = Model("""(int64 trips) => (y)
+        <float[0] none = {}, float[1] one = {1}, int64[1] back = {-1}, int64 zero = {0}> {
+        y = Loop(trips, , none) <body = g (int64 i, bool c, all) => (d, more) {
+            d = Identity(c)
+            is_first = Equal(i, zero)
+            next = If(is_first) <then_branch = t () => (a) { a = Identity(one) },
+                else_branch = e () => (b) { last = Gather(all, back) b = Add(last, last) }>
+            more = Concat<axis=0>(all, next) }> }""")
+    model.gives([i64(4)], f32([1, 2, 4, 8]))
 
 
 def test_loops_nest_and_swap_their_values():
@@ -377,8 +405,6 @@ def test_an_empty_sequence_is_not_an_empty_optional():
 
 
 # ---- Functions ----
-
-FUNCTION = '<domain: "local", opset_import: ["": 18, "local": 1]>'
 
 
 def test_functions_pass_on_attributes_defaults_and_absent_inputs():

@@ -178,6 +178,17 @@ def test_unique_of_nothing_and_of_nans():
     model.gives([f32([np.nan, 1, np.nan])], f32([1, np.nan]), i64([1, 2]))
 
 
+def test_a_half_chain_rounds_once_but_casts_and_comparisons_see_stored_values():
+    model = Model("""(float16[n] a, float16[n] b, float[n] x) => (chain, same, cast) {
+        sum = Add(a, b)
+        chain = Sub(sum, a)
+        same = Equal(sum, a)
+        half = Cast<to=10>(x)
+        cast = Sub(half, a) }""")
+    a, b = np.float16([2048]), np.float16([0.5])
+    model.gives([a, b, f32([2048.5])], b, [True], np.float16([0]))
+
+
 def test_smooth_activations_do_not_overflow():
     model = Model("(float[n] x) => (p, m, e) { p = Softplus(x) m = Mish(x) e = Elu(x) }")
     x = f32([-1000, 100, 3e38])
