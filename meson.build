@@ -38,9 +38,7 @@ runtime_core = static_library('runtime-core', runtime_sources, link_whole: runti
                               pic: true)
 runtime_internals = declare_dependency(link_with: runtime_core, include_directories: includes,
                                        dependencies: runtime_dependencies)
-libtvmb = both_libraries('tvmb', link_whole: runtime_core, dependencies: runtime_dependencies,
-                         version: meson.project_version(), install: not get_option('python'))
-tvmb_dep = declare_dependency(link_with: libtvmb, include_directories: 'include')
+products = {'tvmb': {'cores': [runtime_core], 'dependencies': runtime_dependencies}}
 
 if get_option('compiler')
     subdir('compiler')
@@ -49,11 +47,28 @@ if get_option('compiler')
                                    dependencies: compiler_dependencies, pic: true)
     compiler_internals = declare_dependency(link_with: compiler_core,
                                             dependencies: [runtime_internals, compiler_dependencies])
-    libtvmb_compiler = both_libraries('tvmb-compiler', link_whole: [compiler_core, runtime_core],
-                                      dependencies: compiler_dependencies,
-                                      version: meson.project_version(),
-                                      install: not get_option('python'))
+    products += {'tvmb-compiler': {'cores': [compiler_core, runtime_core],
+                                   'dependencies': compiler_dependencies}}
 endif
+
+# Hidden names in an archive still collide with a program's own. So a static library is one
+# prelinked object, in which they have been made local.
+shared_libraries = {}
+static_libraries = {}
+foreach name, product : products
+    prelinked = custom_target(name + '-prelinked.o', input: product['cores'],
+                              output: name + '-prelinked.o',
+                              command: [cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@',
+                                        '-Wl,--whole-archive', '@INPUT@', '-Wl,--no-whole-archive'])
+    localised = custom_target(name + '.o', input: prelinked, output: name + '.o',
+                              command: [find_program('objcopy'), '--localize-hidden', '@INPUT@',
+                                        '@OUTPUT@'])
+    common = {'dependencies': product['dependencies'], 'install': not get_option('python')}
+    static_libraries += {name: static_library(name, localised, kwargs: common)}
+    shared_libraries += {name: shared_library(name, link_whole: product['cores'],
+                                              version: meson.project_version(), kwargs: common)}
+endforeach
+tvmb_dep = declare_dependency(link_with: shared_libraries['tvmb'], include_directories: 'include')
 
 if not get_option('python')
     install_subdir('include/tvmb', install_dir: get_option('includedir'))

@@ -6,3 +6,25 @@ foreach name : ['calls', 'instructions', 'interface', 'memory']
     test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: vm_harness),
          suite: 'vm')
 endforeach
+
+if get_option('compiler')
+    test('compiled',
+         executable('test_compiled', 'test_compiled.c', dependencies: [vm_harness, compiler_internals]),
+         suite: 'vm', timeout: 120)
+endif
+
+test('static_link',
+     executable('test_static_link', 'test_static_link.c', link_with: static_libraries['tvmb'],
+                include_directories: includes, dependencies: cmocka),
+     suite: 'vm')
+
+foreach name, library : shared_libraries
+    headers = files('../../include/tvmb/runtime.h', '../../include/tvmb/kernel.h')
+    if name == 'tvmb-compiler'
+        headers += files('../../include/tvmb/compiler.h')
+    endif
+    foreach kind, built : {'shared': library, 'static': static_libraries[name]}
+        test('exports_of_@0@_@1@'.format(kind, name), find_program('check_exports.sh'),
+             args: [find_program('nm').full_path(), built, headers], suite: 'vm')
+    endforeach
+endforeach
