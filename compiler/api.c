@@ -11,6 +11,14 @@ tvmb_status tvmb_module_print(const tvmb_module *module, char **printed)
     return text_finish(&out, printed);
 }
 
+tvmb_dtype tvmb_module_input_dtype(const tvmb_module *module, const char *function,
+                                   const char *input)
+{
+    const ir_function *found = ir_find_function(module, function);
+    const ir_value *value = found ? ir_find_input(found, input) : NULL;
+    return value ? value->dtype : 0;
+}
+
 typedef struct derivation {
     const ir_module *original;
     ir_binding binding;

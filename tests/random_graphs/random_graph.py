@@ -1,10 +1,6 @@
-"""Seeded random ONNX models, each with inputs at several sizes and the outputs NumPy gives.
-
-`python random_graph.py SEED` prints one.
-"""
+"""Seeded random ONNX models, each with inputs at several sizes and the outputs NumPy gives."""
 
 import itertools
-import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -158,7 +154,3 @@ def random_case(seed):
             return grow_case(seed, attempt)
         except (ValueError, FloatingPointError):
             continue
-
-
-if __name__ == "__main__":
-    print(onnx.printer.to_text(random_case(int(sys.argv[1])).model))

@@ -30,6 +30,7 @@ def scattered(array):
 def test_random_graph_matches_numpy(graph_seed):
     case = random_case(graph_seed)
     module = tvmb.from_onnx(case.model)
+    print(module)  # pytest shows it after a failure
     for level in (0, 1, 2):
         vm = tvmb.VirtualMachine(tvmb.compile(module, level))
         for number, (inputs, expected) in enumerate(case.trials):

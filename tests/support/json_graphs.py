@@ -29,16 +29,3 @@ SUM_AND_DIFFERENCE = (
     [node("add", ["a", "b"], "sum"), node("subtract", ["a", "b"], "difference")],
     ["sum", "difference"],
 )
-
-ENDLESS_IF_TRUE = (
-    [tensor("spin", "bool", [])],
-    [
-        node(
-            "while",
-            ["spin", "spin"],
-            "done",
-            body={"parameters": ["again"], "condition": "again", "results": ["again"]},
-        )
-    ],
-    ["done"],
-)

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import tvmb
-from support.json_graphs import ENDLESS_IF_TRUE, SUM_AND_DIFFERENCE, identity, machine, node, tensor
+from rows import scalar_loop
+from support.json_graphs import SUM_AND_DIFFERENCE, identity, machine, node, tensor
 from support.running import run
 from support.small_models import Bert, padded_tokens
 
@@ -244,13 +245,13 @@ def refusal(action):
 
 
 def test_invoke_frees_the_gil_and_a_second_thread_can_only_cancel():
-    vm = machine(*ENDLESS_IF_TRUE)
+    vm = tvmb.VirtualMachine(tvmb.compile(scalar_loop()))
     with ThreadPoolExecutor(1) as pool:
-        spinning = pool.submit(vm["main"], True)
+        spinning = pool.submit(vm["main"], 2**62)
         while "in use" not in refusal(lambda: vm.get_outputs("main")) and not spinning.done():
             time.sleep(0.001)
         refusals = [
-            refusal(lambda: vm.set_input("main", False)),
+            refusal(lambda: vm.set_input("main", 1)),
             refusal(lambda: vm.invoke("main")),
         ]
         while not spinning.done():
@@ -258,7 +259,7 @@ def test_invoke_frees_the_gil_and_a_second_thread_can_only_cancel():
             time.sleep(0.001)
     assert all("give each thread its own" in message for message in refusals)
     assert spinning.exception().code == "cancelled"
-    assert not vm["main"](False)
+    assert int(vm["main"](4)) == 6
 
 
 def test_threads_share_an_executable_and_get_the_same_bits():

@@ -84,6 +84,11 @@ def test_binding_makes_an_input_constant_and_leaves_the_module_alone(scale):
     assert_is_linear(tvmb.compile(module))
 
 
+def test_infinity_can_be_bound():
+    module = tvmb.from_onnx(linear(), bind={"scale": -np.inf})
+    assert np.isinf(run(machine(module), X)).all()
+
+
 def test_a_bound_value_is_copied():
     x = X.copy()
     bound = tvmb.from_onnx(linear()).bind(x=x)

@@ -99,8 +99,9 @@ static tvmb_input_override *parse_overrides(PyObject *tuple, size_t *count)
     if (!overrides)
         PyErr_NoMemory();
     for (size_t i = 0; overrides && i < *count; i++) {
-        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, (Py_ssize_t)i), "szO&", &overrides[i].name,
-                              &overrides[i].shape, to_optional_tensor, &overrides[i].value)) {
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, (Py_ssize_t)i), "szzO&", &overrides[i].name,
+                              &overrides[i].shape, &overrides[i].literal, to_optional_tensor,
+                              &overrides[i].value)) {
             PyMem_Free(overrides);
             return NULL;
         }
@@ -160,14 +161,18 @@ static PyObject *module_bind(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
     tvmb_module *module;
     const char *function;
-    const char *input;
-    const tensor_object *value;
-    if (!PyArg_ParseTuple(arguments, "O&ssO!", to_module, &module, &function, &input, tensor_type,
-                          &value))
+    tvmb_parameter input = {0};
+    PyObject *value;
+    if (!PyArg_ParseTuple(arguments, "O&ssO", to_module, &module, &function, &input.name, &value))
+        return NULL;
+    input.dtype = tvmb_module_input_dtype(module, function, input.name);
+    tvmb_tensor *tensor = wrap_value(value, &(wrapping){input.dtype ? &input : NULL});
+    if (!tensor)
         return NULL;
     tvmb_module *bound = NULL;
     tvmb_status status;
-    WITHOUT_GIL(status = tvmb_module_bind(module, function, input, value->tensor, &bound));
+    WITHOUT_GIL(status = tvmb_module_bind(module, function, input.name, tensor, &bound));
+    tvmb_tensor_release(tensor);
     return module_handle(status, bound);
 }
 

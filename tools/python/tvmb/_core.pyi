@@ -4,7 +4,7 @@ from numpy.typing import DTypeLike, NDArray
 
 _ModuleHandle = NewType("_ModuleHandle", object)
 _ExecutableHandle = NewType("_ExecutableHandle", object)
-_Override: TypeAlias = tuple[str, str | None, Tensor | None]
+_Override: TypeAlias = tuple[str, str | None, str | None, Tensor | None]
 _Parameter: TypeAlias = tuple[str, str, list[int | str], bool]
 
 version: str
@@ -61,7 +61,7 @@ def module_read(
 def module_save(module: _ModuleHandle, path: bytes, /) -> None: ...
 def module_print(module: _ModuleHandle, /) -> str: ...
 def module_bind(
-    module: _ModuleHandle, function: str, input: str, value: Tensor, /
+    module: _ModuleHandle, function: str, input: str, value: object, /
 ) -> _ModuleHandle: ...
 def module_equal(left: _ModuleHandle, right: _ModuleHandle, /) -> bool: ...
 def module_optimize(module: _ModuleHandle, level: int, /) -> _ModuleHandle: ...

@@ -3,6 +3,7 @@
 import enum
 import json
 import os
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeAlias, runtime_checkable
@@ -52,9 +53,8 @@ class Module:
         """A module in which the named inputs are constants. The values are copied."""
         bound = self
         for name, value in constants.items():
-            tensor = Tensor(value)
             with bound._lock:
-                bound = Module(_core.module_bind(bound._handle, function, name, tensor))
+                bound = Module(_core.module_bind(bound._handle, function, name, value))
         return bound
 
     def optimize(self, opt_level: int = 2) -> "Module":
@@ -76,6 +76,21 @@ class Module:
             return _core.module_equal(self._handle, other._handle)
 
 
+def _shape_override(name: str, shape: str | Sequence[int | str]) -> "_core._Override":
+    return name, shape if isinstance(shape, str) else ",".join(map(str, shape)), None, None
+
+
+def _value_override(name: str, value: object) -> "_core._Override":
+    """Python numbers go as text, which the front end reads in the input's dtype."""
+    if isinstance(value, bool | int | float | list | tuple):
+        return name, None, re.sub(r"-?Infinity|NaN", _quote_special, json.dumps(value)), None
+    return name, None, None, Tensor(value)
+
+
+def _quote_special(number: re.Match[str]) -> str:
+    return f'"{float(number[0])}"'
+
+
 def _read(
     model: Path | Bytes | ModelProto,
     format: _Format,
@@ -87,11 +102,8 @@ def _read(
         model = model.SerializeToString()
     if not isinstance(model, str | os.PathLike | bytes | bytearray | memoryview):
         raise TypeError(f"expected a path, bytes or an onnx.ModelProto, got {type(model).__name__}")
-    overrides: list[_core._Override] = [
-        (name, shape if isinstance(shape, str) else ",".join(map(str, shape)), None)
-        for name, shape in (shapes or {}).items()
-    ]
-    overrides += [(name, None, Tensor(value)) for name, value in (bind or {}).items()]
+    overrides = [_shape_override(*item) for item in (shapes or {}).items()]
+    overrides += [_value_override(*item) for item in (bind or {}).items()]
     folder = encode_path(directory or "")
     return Module(_core.module_read(*encode_source(model), format, folder, tuple(overrides)))
 
