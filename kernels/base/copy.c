@@ -10,6 +10,7 @@
 enum {
     BLOCK_ROWS = 64,    /* of a transposed block: its lines in the destination fit L1 */
     BLOCK_COLUMNS = 16, /* a cache line of f32 */
+    BAND_ROWS = 16,     /* as many streams as a prefetcher follows */
     SHORT_RUN = 16,     /* bytes, under which a call to memmove costs more than a loop */
     SQUARE = 4,
 };
@@ -134,17 +135,36 @@ void copy_finish(copy_plan *plan)
         plan->rows = walk_pop(&plan->outer);
 }
 
-void copy_run(const copy_plan *plan, void *to, const void *from)
+static void copy_rows(const copy_plan *plan, const tile *to, const tile *from, int64_t rows)
 {
     int64_t size = plan->element_size;
+    tile target = *to;
+    tile source = *from;
     walk_cursor cursor;
     cursor.offsets[COPY_TO] = cursor.offsets[COPY_FROM] = 0;
     walk_seek(&plan->outer, &cursor, 0);
     do {
-        tile target = {(char *)to + cursor.offsets[COPY_TO] * size, plan->rows.strides[COPY_TO],
-                       plan->columns.strides[COPY_TO]};
-        tile source = {(char *)from + cursor.offsets[COPY_FROM] * size,
-                       plan->rows.strides[COPY_FROM], plan->columns.strides[COPY_FROM]};
-        tile_copy(&target, &source, plan->rows.size, plan->columns.size, size);
+        target.data = (char *)to->data + cursor.offsets[COPY_TO] * size;
+        source.data = (char *)from->data + cursor.offsets[COPY_FROM] * size;
+        tile_copy(&target, &source, rows, plan->columns.size, size);
     } while (walk_next(&plan->outer, &cursor));
+}
+
+void copy_run(const copy_plan *plan, void *to, const void *from)
+{
+    const walk_axis *rows = &plan->rows;
+    const tile target = {to, rows->strides[COPY_TO], plan->columns.strides[COPY_TO]};
+    const tile source = {(void *)from, rows->strides[COPY_FROM], plan->columns.strides[COPY_FROM]};
+
+    /* If tiles interleave in the source, as panels do, a band of rows goes for all of them while
+     * its pages are at hand. */
+    const walk *outer = &plan->outer;
+    bool interleave = outer->rank > 0 && llabs(outer->axes[outer->rank - 1].strides[COPY_FROM]) <
+                                             llabs(source.row_stride);
+    int64_t band = interleave ? BAND_ROWS : rows->size;
+    for (int64_t row = 0; row < rows->size; row += band) {
+        tile band_to = tile_from(&target, row, 0, plan->element_size);
+        tile band_from = tile_from(&source, row, 0, plan->element_size);
+        copy_rows(plan, &band_to, &band_from, int_min(band, rows->size - row));
+    }
 }

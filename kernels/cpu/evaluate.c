@@ -9,6 +9,7 @@ enum {
     WORKSPACE_SIZE = 32768, /* bytes: the smallest L1 in use */
     MOST_ELEMENTS = 1024,   /* in a block: enough to hide the cost of starting a step */
     SLOT_MULTIPLE = 16,     /* elements, so that a full block has no ragged vector */
+    NARROW = 8,             /* columns, under which a loop's work on a row is all overhead */
     TRANSPOSED_WIDTH = 64,  /* of a block that reads a transposed input: it leaves 16 rows */
 };
 
@@ -93,59 +94,95 @@ void evaluator_plan(evaluator *plan, program code, loop_finder *find_loop)
     plan->slot_size = plan->capacity * widest;
 }
 
-/* Whether an input must be copied before a loop can read it. */
 static bool is_scattered(const tile *input)
 {
     return input->column_stride != 0 && input->column_stride != 1;
 }
 
-/* Rows that follow one another in every operand make one long row. */
-static inline void run_loop(step_loop *loop, const tile *result, const tile *const operands[3],
+/* Whether its rows follow one another, and so make one long row. */
+static bool is_flat(const tile *values, int64_t columns)
+{
+    return values->row_stride == values->column_stride * columns;
+}
+
+ALWAYS_INLINE void run_loop(step_loop *loop, const tile *result, const tile *const operands[3],
                             int64_t rows, int64_t columns)
 {
-    bool is_flat = result->row_stride == columns;
-    for (int i = 0; i < 3; i++)
-        is_flat &= operands[i]->row_stride == operands[i]->column_stride * columns;
-    loop(result, operands, is_flat ? 1 : rows, is_flat ? rows * columns : columns);
+    if (rows > 1 && is_flat(result, columns) && is_flat(operands[0], columns) &&
+        is_flat(operands[1], columns) && is_flat(operands[2], columns))
+        loop(result, operands, 1, rows * columns);
+    else
+        loop(result, operands, rows, columns);
 }
 
-/* Runs a step into its slot. What is the same along a side of the block is computed once. */
-static tile run_step(step_loop *loop, void *slot, const tile *const operands[3], int64_t rows,
+/* Runs a step into `result`, whose data is set. What is the same along a side of the block is
+ * computed once. */
+static void run_step(step_loop *loop, tile *result, const tile *const operands[3], int64_t rows,
                      int64_t columns)
 {
-    bool by_row = operands[0]->row_stride || operands[1]->row_stride || operands[2]->row_stride;
+    bool by_row = operands[0]->row_stride | operands[1]->row_stride | operands[2]->row_stride;
     bool by_column =
-        operands[0]->column_stride || operands[1]->column_stride || operands[2]->column_stride;
+        operands[0]->column_stride | operands[1]->column_stride | operands[2]->column_stride;
     int64_t width = by_column ? columns : 1;
-    run_loop(loop, &(tile){slot, width, 1}, operands, by_row ? rows : 1, width);
-    return (tile){slot, by_row ? width : 0, by_column};
+    result->row_stride = by_row ? width : 0;
+    result->column_stride = 1;
+    run_loop(loop, result, operands, by_row ? rows : 1, width);
+    result->column_stride = by_column;
 }
 
-static void run_block(const evaluator *plan, const tile *inputs, const tile *output, region block)
+/* Tiles go by address throughout: copying one that was just written stalls the processor. */
+static void run_block(const evaluator *plan, const tile *inputs, const tile *output, int64_t rows,
+                      int64_t columns)
 {
     alignas(64) char workspace[WORKSPACE_SIZE];
-    tile values[PROGRAM_MAX_STEPS + 1];
-    for (int index = 0; index < plan->step_count; index++) {
+    tile made[PROGRAM_MAX_STEPS + 1];
+    const tile *values[PROGRAM_MAX_STEPS + 1];
+    bool is_narrow = columns < NARROW && rows > NARROW;
+    for (int index = 0; index < plan->input_count; index++) {
         const evaluator_step *step = &plan->steps[index];
-        void *slot = workspace + step->slot * plan->slot_size;
-        const tile *operands[3] = {&values[step->operands[0]], &values[step->operands[1]],
-                                   &values[step->operands[2]]};
-        if (index < plan->input_count) {
-            tile input =
-                tile_from(&inputs[index], block.first_row, block.first_column, step->element_size);
-            values[index] = input;
-            if (is_scattered(&input)) {
-                values[index] = (tile){slot, block.columns, 1};
-                tile_copy(&values[index], &input, block.rows, block.columns, step->element_size);
-            }
-        } else if (step->arity == 0) {
-            values[index] = (tile){(void *)&step->constant, 0, 0};
-        } else if (index < plan->step_count - 1) {
-            values[index] = run_step(step->loop, slot, operands, block.rows, block.columns);
-        } else {
-            tile result =
-                tile_from(output, block.first_row, block.first_column, step->element_size);
-            run_loop(step->loop, &result, operands, block.rows, block.columns);
+        values[index] = &inputs[index];
+        if (is_scattered(&inputs[index]) || (is_narrow && !is_flat(&inputs[index], columns))) {
+            made[index] = (tile){workspace + step->slot * plan->slot_size, columns, 1};
+            values[index] = &made[index];
+            tile_copy(&made[index], &inputs[index], rows, columns, step->element_size);
+        }
+    }
+
+    for (int index = plan->input_count; index < plan->step_count; index++) {
+        const evaluator_step *step = &plan->steps[index];
+        values[index] = &made[index];
+        if (step->arity == 0) {
+            made[index] = (tile){(void *)&step->constant, 0, 0};
+            continue;
+        }
+        const tile *operands[3] = {values[step->operands[0]], values[step->operands[1]],
+                                   values[step->operands[2]]};
+        made[index].data = workspace + step->slot * plan->slot_size;
+        if (index < plan->step_count - 1)
+            run_step(step->loop, &made[index], operands, rows, columns);
+        else
+            run_loop(step->loop, output, operands, rows, columns);
+    }
+}
+
+static void run_blocks(const evaluator *plan, const tile *inputs, const tile *output, int64_t rows,
+                       int64_t columns)
+{
+    int64_t width = int_min(columns, plan->capacity);
+    for (int i = 0; i < plan->input_count; i++) {
+        if (rows > 1 && is_scattered(&inputs[i]))
+            width = int_min(width, TRANSPOSED_WIDTH);
+    }
+    int64_t height = plan->capacity / width;
+    int64_t output_size = plan->steps[plan->step_count - 1].element_size;
+    for (int64_t row = 0; row < rows; row += height) {
+        for (int64_t column = 0; column < columns; column += width) {
+            tile parts[PROGRAM_MAX_INPUTS];
+            for (int i = 0; i < plan->input_count; i++)
+                parts[i] = tile_from(&inputs[i], row, column, plan->steps[i].element_size);
+            tile result = tile_from(output, row, column, output_size);
+            run_block(plan, parts, &result, int_min(height, rows - row),
+                      int_min(width, columns - column));
         }
     }
 }
@@ -153,26 +190,10 @@ static void run_block(const evaluator *plan, const tile *inputs, const tile *out
 void evaluator_run(const evaluator *plan, const tile *inputs, const tile *output, int64_t rows,
                    int64_t columns)
 {
-    if (is_identity(plan)) {
+    if (is_identity(plan))
         tile_copy(output, inputs, rows, columns, plan->steps[0].element_size);
-        return;
-    }
-    if (rows * columns <= plan->capacity) {
-        run_block(plan, inputs, output, (region){0, rows, 0, columns});
-        return;
-    }
-
-    int64_t width = int_min(columns, plan->capacity);
-    for (int i = 0; i < plan->input_count; i++) {
-        if (rows > 1 && is_scattered(&inputs[i]))
-            width = int_min(width, TRANSPOSED_WIDTH);
-    }
-    int64_t height = plan->capacity / width;
-    for (int64_t row = 0; row < rows; row += height) {
-        for (int64_t column = 0; column < columns; column += width) {
-            region block = {row, int_min(height, rows - row), column,
-                            int_min(width, columns - column)};
-            run_block(plan, inputs, output, block);
-        }
-    }
+    else if (rows * columns <= plan->capacity)
+        run_block(plan, inputs, output, rows, columns);
+    else
+        run_blocks(plan, inputs, output, rows, columns);
 }

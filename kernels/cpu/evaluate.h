@@ -52,6 +52,7 @@ typedef struct mapping {
     walk outer;
     walk_axis rows;
     walk_axis columns;
+    bool transposes; /* some input runs along the rows */
     evaluator code;
 } mapping;
 

@@ -30,9 +30,12 @@ void mapping_plan(mapping *plan, program code, const tvmb_view *const *operands,
 
     /* A transposed input is read by blocks, which needs its own innermost axis for the rows. */
     int row_axis = plan->outer.rank - 1;
+    plan->transposes = false;
     for (int i = 0; i < input_count; i++) {
-        if (llabs(plan->columns.strides[i]) > 1)
+        if (llabs(plan->columns.strides[i]) > 1) {
             row_axis = walk_densest_axis(&plan->outer, i);
+            plan->transposes = true;
+        }
     }
     plan->rows = walk_remove(&plan->outer, row_axis);
 }
@@ -68,11 +71,32 @@ static void run_region(void *argument, region part)
     }
 }
 
+/* A map in a model's loop is often tiny, and then all its cost lies in getting here. */
+static void run_single_tile(const mapping *plan, const tvmb_view *const *inputs,
+                            const tvmb_view *output)
+{
+    int input_count = plan->code.input_count;
+    tile tiles[WALK_MAX_OPERANDS];
+    for (int i = 0; i <= input_count; i++) {
+        tiles[i].data = i < input_count ? inputs[i]->data : output->data;
+        tiles[i].row_stride = plan->rows.strides[i];
+        tiles[i].column_stride = plan->columns.strides[i];
+    }
+    evaluator_run(&plan->code, tiles, &tiles[input_count], plan->rows.size, plan->columns.size);
+}
+
 void mapping_run(const mapping *plan, const tvmb_view *const *inputs, const tvmb_view *output,
                  tvmb_context *context)
 {
-    parallel_regions(context, walk_count(&plan->outer) * plan->rows.size, plan->columns.size,
-                     plan->code.cost, run_region, &(mapping_job){plan, inputs, output});
+    if (plan->outer.rank == 0 &&
+        plan->rows.size * plan->columns.size * plan->code.cost < TASK_COST) {
+        run_single_tile(plan, inputs, output);
+        return;
+    }
+    int64_t rows = walk_count(&plan->outer) * plan->rows.size;
+    (plan->transposes ? parallel_squares : parallel_regions)(context, rows, plan->columns.size,
+                                                             plan->code.cost, run_region,
+                                                             &(mapping_job){plan, inputs, output});
 }
 
 /* The identity is the one program whose output may have any strides. */

@@ -6,7 +6,8 @@
 #include "kernels/base/status.h"
 
 enum {
-    LINE = 16, /* f32 in a cache line */
+    LINE = 16,         /* f32 in a cache line */
+    SQUARE_SIDE = 128, /* about the root of TASK_COST */
 };
 
 static bool is_small(int64_t count, int64_t cost)
@@ -61,21 +62,32 @@ static void run_region(void *argument, int64_t index, int worker)
                                       int_min(job->width, job->columns - column)});
 }
 
+/* Regions are whole cache lines wide, and their height is a multiple of `band`. */
+static void cover(tvmb_context *context, regions *job, int64_t cost, int64_t band)
+{
+    if (is_small(job->rows * job->columns, cost)) {
+        job->task(job->argument, (region){0, job->rows, 0, job->columns});
+        return;
+    }
+    int64_t elements = int_ceil_divide(TASK_COST, cost);
+    int64_t across = int_ceil_divide(job->columns * int_min(job->rows, band), elements);
+    job->width = int_round_up(int_ceil_divide(job->columns, across), LINE);
+    job->height = int_round_up(int_ceil_divide(elements, int_min(job->width, job->columns)), band);
+    job->across = int_ceil_divide(job->columns, job->width);
+    int64_t down = int_ceil_divide(job->rows, job->height);
+    tvmb_parallel_for(context, down * job->across, run_region, job);
+}
+
 void parallel_regions(tvmb_context *context, int64_t rows, int64_t columns, int64_t cost,
                       region_task *task, void *argument)
 {
-    if (is_small(rows * columns, cost)) {
-        task(argument, (region){0, rows, 0, columns});
-        return;
-    }
-    /* Both sides are whole cache lines, so that a transposed operand wastes none. */
-    int64_t elements = int_ceil_divide(TASK_COST, cost);
-    int64_t across = int_ceil_divide(columns * int_min(rows, LINE), elements);
-    regions job = {task, argument, rows, columns};
-    job.width = int_round_up(int_ceil_divide(columns, across), LINE);
-    job.height = int_round_up(int_ceil_divide(elements, int_min(job.width, columns)), LINE);
-    job.across = int_ceil_divide(columns, job.width);
-    tvmb_parallel_for(context, int_ceil_divide(rows, job.height) * job.across, run_region, &job);
+    cover(context, &(regions){task, argument, rows, columns}, cost, 1);
+}
+
+void parallel_squares(tvmb_context *context, int64_t rows, int64_t columns, int64_t cost,
+                      region_task *task, void *argument)
+{
+    cover(context, &(regions){task, argument, rows, columns}, cost, SQUARE_SIDE);
 }
 
 tvmb_status plan_buffers(int64_t count, int64_t length, size_t item_size, size_t *scratch_size)

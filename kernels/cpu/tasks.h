@@ -34,5 +34,8 @@ typedef void region_task(void *argument, region part);
 /* Covers a matrix that is not empty with regions. `cost` is that of one element. */
 void parallel_regions(tvmb_context *context, int64_t rows, int64_t columns, int64_t cost,
                       region_task *task, void *argument);
+/* Likewise, but with regions as tall as they are wide, for a matrix that is read transposed. */
+void parallel_squares(tvmb_context *context, int64_t rows, int64_t columns, int64_t cost,
+                      region_task *task, void *argument);
 
 #endif

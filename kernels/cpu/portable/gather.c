@@ -7,27 +7,39 @@
 #include <stdatomic.h>
 #include <string.h>
 
-/* A run of pieces, and the memory that its offsets count from. */
+enum {
+    FILTER_WORDS = 16 /* of 64 bits: scattered offsets first collide after about 40 */
+};
+
+/* Pieces that lie `step` apart from `slices`, and at their offsets from `operand`. */
 typedef struct movement {
     const slicing *plan;
-    const piece_run *run;
+    const int64_t *offsets;
+    int64_t count;
     char *slices;
+    int64_t step;
     char *operand;
     bool gathers;
 } movement;
+
+static movement movement_of(const slicing *plan, const piece_run *run, const tvmb_view *slices,
+                            const tvmb_view *operand, bool gathers)
+{
+    char *first = element_address(slices->dtype, slices->data, run->in_slices);
+    return (movement){
+        plan,          run->in_operand, run->count, first, plan->inner.strides[IN_SLICES],
+        operand->data, gathers};
+}
 
 /* Pieces that are `bytes` in a row on both sides, or 0 for pieces of any shape. */
 ALWAYS_INLINE void move_as(movement move, int64_t bytes)
 {
     int64_t size = move.plan->piece.element_size;
-    int64_t step = move.plan->inner.strides[IN_SLICES] * size;
-    int64_t count = move.run->count;
-    char *first = move.slices + move.run->in_slices * size;
-    for (int64_t i = 0; i < count; i++) {
-        if (move.run->in_operand[i] == OUTSIDE)
+    for (int64_t i = 0; i < move.count; i++) {
+        if (move.offsets[i] == OUTSIDE)
             continue;
-        char *in_slices = first + i * step;
-        char *in_operand = move.operand + move.run->in_operand[i] * size;
+        char *in_slices = move.slices + i * move.step * size;
+        char *in_operand = move.operand + move.offsets[i] * size;
         char *to = move.gathers ? in_slices : in_operand;
         char *from = move.gathers ? in_operand : in_slices;
         if (bytes > 0)
@@ -75,7 +87,7 @@ static void gather_pieces(void *argument, int64_t begin, int64_t end, int worker
             job->strayed = true;
             return;
         }
-        move_pieces((movement){plan, &run, output->data, job->call->inputs[0]->data, true});
+        move_pieces(movement_of(plan, &run, output, job->call->inputs[0], true));
         for (int64_t i = 0; plan->bounds != BOUNDS_FAIL && i < run.count; i++) {
             if (run.in_operand[i] == OUTSIDE)
                 memset(element_address(output->dtype, output->data, (begin + i) * plan->piece_size),
@@ -144,14 +156,50 @@ static void combine_piece(const scatter_plan *plan, char *old, char *update)
     } while (walk_next(&piece->outer, &cursor));
 }
 
+/* How many single elements, from the first, can be combined at once: a filter on the low bits of
+ * their offsets shows that no two of them collide. */
+static int64_t count_apart(const int64_t *offsets, int64_t count)
+{
+    uint64_t seen[FILTER_WORDS] = {0};
+    int64_t at = 0;
+    for (; at < count && offsets[at] != OUTSIDE; at++) {
+        uint64_t offset = (uint64_t)offsets[at];
+        uint64_t *word = &seen[offset / 64 % FILTER_WORDS];
+        if (*word >> offset % 64 & 1)
+            break;
+        *word |= (uint64_t)1 << offset % 64;
+    }
+    return at;
+}
+
+/* Gathers the old elements, combines them in one run of the program, and scatters them back. */
+static void combine_elements(const scatter_plan *plan, movement move, int64_t first, int64_t count)
+{
+    any_element old[WIDE_RUN];
+    int64_t size = plan->pieces.piece.element_size;
+    char *updates = move.slices + first * move.step * size;
+    tile inputs[] = {{old, 0, 1}, {updates, 0, move.step}};
+    movement batch = {move.plan, move.offsets + first, count, (char *)old, 1, move.operand, true};
+    move_pieces(batch);
+    evaluator_run(&plan->combiner, inputs, &inputs[0], 1, count);
+    batch.gathers = false;
+    move_pieces(batch);
+}
+
 static void combine_pieces(const scatter_plan *plan, movement move)
 {
     int64_t size = plan->pieces.piece.element_size;
-    for (int64_t i = 0; i < move.run->count; i++) {
-        int64_t in_slices = move.run->in_slices + i * plan->pieces.inner.strides[IN_SLICES];
-        if (move.run->in_operand[i] != OUTSIDE)
-            combine_piece(plan, move.operand + move.run->in_operand[i] * size,
-                          move.slices + in_slices * size);
+    for (int64_t i = 0, count = 0; i < move.count; i += count) {
+        count = 1;
+        if (move.offsets[i] == OUTSIDE)
+            continue;
+        if (plan->pieces.piece_size == 1) {
+            count = count_apart(move.offsets + i, move.count - i);
+            combine_elements(plan, move, i, count);
+        } else {
+            combine_piece(plan, move.operand + move.offsets[i] * size,
+                          move.slices + i * move.step * size);
+        }
     }
 }
 
@@ -174,10 +222,10 @@ static tvmb_status run_scatter(const tvmb_call *call, const void *opaque, tvmb_c
         copy_in_parallel(output, call->inputs[0], context);
 
     piece_run run;
-    movement move = {&plan->pieces, &run, call->inputs[2]->data, output->data, false};
     for (int64_t begin = 0; begin < plan->pieces.piece_count; begin += run.count) {
         if (!slicing_locate(&plan->pieces, call->inputs[1], begin, plan->pieces.piece_count, &run))
             return slicing_error(&run);
+        movement move = movement_of(&plan->pieces, &run, call->inputs[2], output, false);
         if (plan->combiner.step_count > 0)
             combine_pieces(plan, move);
         else

@@ -231,14 +231,20 @@ SIMD_INLINE vfloat log_of_one_plus(vfloat x)
     }
 VECTOR_STEPS(DEFINE_LOOP)
 
-/* Exporters write a square as a power. */
+DEFINE_LOOP(SQUARE, 1, F32, F32, (a * a))
+DEFINE_LOOP(CUBE, 1, F32, F32, (a * a * a))
+
+/* Exporters write squares and cubes as powers. */
 static void loop_power(const tile *result, const tile *const operands[3], int64_t rows,
                        int64_t columns)
 {
-    const tile *base = operands[0];
-    const tile *exponent = operands[1];
-    if (!exponent->row_stride && !exponent->column_stride && *(const float *)exponent->data == 2)
-        loop_MULTIPLY_F32_F32(result, (const tile *[]){base, base, base}, rows, columns);
+    const tile *exponents = operands[1];
+    bool is_constant = !exponents->row_stride && !exponents->column_stride;
+    float exponent = is_constant ? *(const float *)exponents->data : 0;
+    if (exponent == 2)
+        loop_SQUARE_F32_F32(result, operands, rows, columns);
+    else if (exponent == 3)
+        loop_CUBE_F32_F32(result, operands, rows, columns);
     else
         portable_loop(FN_POWER, TVMB_F32, TVMB_F32)(result, operands, rows, columns);
 }

@@ -69,7 +69,7 @@ static void check_map(program code, trial call, tolerance bound)
 /* The bounds that docs/ops.md states for the vector loops. */
 static tolerance bound_of(function_id function, tvmb_dtype dtype)
 {
-    if (dtype != TVMB_F32 || function <= FN_SQRT)
+    if (dtype != TVMB_F32 || (function <= FN_SQRT && function != FN_POWER))
         return EXACT;
     if (function == FN_GELU || function == FN_GELU_TANH)
         return (tolerance){3e-7, 3e-7};
@@ -247,12 +247,16 @@ static void any_nonzero_byte_is_true(void **state)
     release_tensors();
 }
 
-static void a_square_written_as_a_power_is_exact(void **state)
+static void constant_powers_meet_the_edge_cases(void **state)
 {
     (void)state;
-    check_map(
-        PROGRAM(INPUT(0, TVMB_F32), FLOAT_CONSTANT(TVMB_F32, 2), {FN_POWER, TVMB_F32, {0, 1}}),
-        (trial){.inputs = {tensor_of(TVMB_F32, LIST(EDGES), edges, EDGES)}}, EXACT);
+    tvmb_view x = tensor_of(TVMB_F32, LIST(EDGES), edges, EDGES);
+    for (int exponent = 1; exponent <= 4; exponent++) {
+        program power = PROGRAM(INPUT(0, TVMB_F32), FLOAT_CONSTANT(TVMB_F32, exponent),
+                                {FN_POWER, TVMB_F32, {0, 1}});
+        check_map(power, (trial){.inputs = {x}},
+                  exponent == 3 ? bound_of(FN_POWER, TVMB_F32) : EXACT);
+    }
     release_tensors();
 }
 
@@ -265,7 +269,7 @@ int main(void)
         cmocka_unit_test(random_programs_run_on_any_strides_and_broadcasts),
         cmocka_unit_test(a_program_may_keep_every_step_alive),
         cmocka_unit_test(any_nonzero_byte_is_true),
-        cmocka_unit_test(a_square_written_as_a_power_is_exact),
+        cmocka_unit_test(constant_powers_meet_the_edge_cases),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
