@@ -68,6 +68,8 @@ const dim *ir_known_dims(ir_builder *b, const ir_value *x);
 /* An element of an integer or bool tensor of fixed shape: its expression if that is known, else a
  * fresh symbol read at run time. The symbol is checked to lie in `range`. */
 dim ir_to_dim(ir_builder *b, ir_value *x, int64_t index, dim_range range);
+/* Always a fresh symbol. The range of a bool is 0 to 1, whatever is asked. */
+dim ir_read(ir_builder *b, ir_value *x, int64_t index, dim_range range);
 
 /* Throws if the relation is provably false, and checks it at run time unless provably true. */
 PRINTF_LIKE(5)

@@ -144,8 +144,17 @@ static dim earlier_read(const ir_builder *b, const ir_value *x, int64_t index)
     return DIM_VARIES;
 }
 
-static dim read_element(ir_builder *b, ir_value *x, int64_t index, dim_range range)
+static void require_element(ir_builder *b, const ir_value *x, int64_t index)
 {
+    if (x->is_list || dtype_is_float(x->dtype) || index < 0 || index >= ir_static_count(x))
+        ir_fail(b, TVMB_INVALID_MODEL,
+                "cannot read integer %lld of %s, which must have a fixed size", (long long)index,
+                ir_type_string(b->module, x));
+}
+
+dim ir_read(ir_builder *b, ir_value *x, int64_t index, dim_range range)
+{
+    require_element(b, x, index);
     if (x->dtype == TVMB_BOOL)
         range = (dim_range){0, 1};
     dim symbol = dim_fresh(b->dims, "value", range);
@@ -162,18 +171,14 @@ static dim read_element(ir_builder *b, ir_value *x, int64_t index, dim_range ran
 
 dim ir_to_dim(ir_builder *b, ir_value *x, int64_t index, dim_range range)
 {
-    if (x->is_list || dtype_is_float(x->dtype) || index < 0 || index >= ir_static_count(x))
-        ir_fail(b, TVMB_INVALID_MODEL,
-                "cannot read integer %lld of %s, which must have a fixed size", (long long)index,
-                ir_type_string(b->module, x));
-
+    require_element(b, x, index);
     dim element = known_element(b, x, index);
     if (element == DIM_VARIES) {
         x = (ir_value *)trace_element(x, &index);
         element = earlier_read(b, x, index);
     }
     if (element == DIM_VARIES)
-        element = read_element(b, x, index, range);
+        element = ir_read(b, x, index, range);
 
     ir_require(b, RELATION_AT_MOST, dim_of(b->dims, range.low), element,
                "a size or index is too small");

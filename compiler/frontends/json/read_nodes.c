@@ -107,8 +107,14 @@ static dim_range read_range(const field *range)
 static ir_values read_element(node_reading *reading)
 {
     const field *index = field_optional(reading->node, "index");
-    dim element = ir_to_dim(reading->b, reading->inputs.at[0], index ? field_integer(index) : 0,
-                            read_range(field_optional(reading->node, "range")));
+    dim_range range = read_range(field_optional(reading->node, "range"));
+    /* A saved graph comes back as it was, so this does not share an earlier read's symbol. */
+    dim element =
+        ir_read(reading->b, reading->inputs.at[0], index ? field_integer(index) : 0, range);
+    ir_require(reading->b, RELATION_AT_MOST, dim_of(reading->b->dims, range.low), element,
+               "the element is too small");
+    ir_require(reading->b, RELATION_AT_MOST, element, dim_of(reading->b->dims, range.high),
+               "the element is too large");
     json_define_symbol(reading->scope, field_member(reading->node, "symbol"), element);
     return (ir_values){0};
 }

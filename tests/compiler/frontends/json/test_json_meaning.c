@@ -65,6 +65,14 @@ static const example examples[] = {
       {"[[3, 1, 2], [9, 3]]", "two at most"},
       {"[[3, 1, 2], [9, -1]]", "too small"}}},
 
+    {"reads stay apart when the values that they read are merged",
+     GRAPH(INPUT("k", "i64", ""),
+           NODE("abs", "'k'", "'a'", "") "," NODE("read", "'a'", "", ", 'symbol': 'first'") ","
+           NODE("abs", "'k'", "'b'", "") "," NODE("read", "'b'", "", ", 'symbol': 'second'") ","
+           NODE("iota", "", "'y'", ", 'dtype': 'u8', 'count': 'first + second'"),
+           "'y'"),
+     {{"[-2]", "[4] 0 1 2 3"}}},
+
     {"programs are steps",
      GRAPH(INPUT("x", "f32", "'n', 2"),
            CONSTANT("w", "f32", "[[1, 2], [3, -4]]") ","
