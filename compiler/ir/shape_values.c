@@ -1,10 +1,11 @@
 /* Small integer tensors whose elements are dims: making them, and reading them. */
 #include "compiler/ir/fold.h"
 #include "compiler/ir/node.h"
+#include "compiler/ir/strides.h"
 
-/* Nodes searched for an earlier read of the same element. */
 enum {
-    READ_LOOKBACK = 256
+    READ_LOOKBACK = 256, /* nodes searched for an earlier read of the same element */
+    TRACE_DEPTH = 32,    /* nodes that an element is followed back through */
 };
 
 bool holds_dims(tvmb_dtype dtype)
@@ -79,25 +80,53 @@ static bool has_fixed_inputs(const ir_node *node)
     return true;
 }
 
-/* Follows an element back through the ops that only move it. */
-static const ir_value *trace_element(const ir_value *x, int64_t *index)
+/* Where element `*index` of a view lies in its operand. False if that is not fixed. */
+static bool trace_view(dim_table *dims, const ir_node *view, int64_t *index)
 {
-    for (const ir_node *node = x->node; node; node = x->node) {
-        const slice_attributes *slice = node->attributes;
-        if (node->op == IR_RESHAPE && has_fixed_inputs(node)) {
-            x = node->inputs[0];
-        } else if (node->op == IR_SLICE && x->rank == 1 && has_fixed_inputs(node) &&
-                   dim_is_constant(slice->starts.at[0]) && dim_is_constant(slice->steps.at[0])) {
-            *index = slice->starts.at[0] + *index * slice->steps.at[0];
-            x = node->inputs[0];
-        } else if (node->op == OP_CONCAT && x->rank == 1 && has_fixed_inputs(node)) {
-            ir_value *const *part = node->inputs;
-            for (; *index >= (*part)->shape[0]; part++)
-                *index -= (*part)->shape[0];
-            x = *part;
-        } else {
+    tensor_type operand = ir_type_of(view->inputs[0]);
+    ir_strides strides = strides_dense(dims, &operand);
+    (void)strides_of_view(dims, view->op, view->attributes, &operand, &strides);
+
+    const ir_value *x = view->outputs[0];
+    dim position = strides.offset;
+    int64_t rest = *index;
+    for (int axis = x->rank - 1; axis >= 0; rest /= x->shape[axis--])
+        position =
+            dim_add(dims, position, dim_multiply(dims, rest % x->shape[axis], strides.at[axis]));
+    if (dim_is_constant(position))
+        *index = position;
+    return dim_is_constant(position);
+}
+
+/* The part that element `*index` of a concatenation comes from, and where it lies there. */
+static const ir_value *trace_concat(const ir_node *concat, int64_t *index)
+{
+    const ir_value *x = concat->outputs[0];
+    int64_t axis = ((const concat_attributes *)concat->attributes)->axis;
+    int64_t inner = 1;
+    for (int i = x->rank - 1; i > axis; i--)
+        inner *= x->shape[i];
+
+    int64_t row = *index / (inner * x->shape[axis]);
+    int64_t column = *index % (inner * x->shape[axis]);
+    ir_value *const *part = concat->inputs;
+    for (; column >= inner * (*part)->shape[axis]; part++)
+        column -= inner * (*part)->shape[axis];
+    *index = row * inner * (*part)->shape[axis] + column;
+    return *part;
+}
+
+/* Follows an element back through the ops that only move it, so that a size which is known stays
+ * known among others that are not. */
+static const ir_value *trace_element(dim_table *dims, const ir_value *x, int64_t *index)
+{
+    for (int depth = 0; depth < TRACE_DEPTH && x->node && has_fixed_inputs(x->node); depth++) {
+        if (x->node->op == OP_CONCAT)
+            x = trace_concat(x->node, index);
+        else if (ir_is_view(x->node->op) && trace_view(dims, x->node, index))
+            x = x->node->inputs[0];
+        else
             break;
-        }
     }
     return x;
 }
@@ -105,7 +134,7 @@ static const ir_value *trace_element(const ir_value *x, int64_t *index)
 /* The element's expression, or DIM_VARIES. */
 static dim known_element(ir_builder *b, const ir_value *x, int64_t index)
 {
-    x = trace_element(x, &index);
+    x = trace_element(b->dims, x, &index);
     if (x->data) {
         int64_t number = scalar_load(x->dtype, x->data, index).i;
         return dim_of(b->dims, x->dtype == TVMB_U64 && number < 0 ? INT64_MAX : number);
@@ -174,7 +203,7 @@ dim ir_to_dim(ir_builder *b, ir_value *x, int64_t index, dim_range range)
     require_element(b, x, index);
     dim element = known_element(b, x, index);
     if (element == DIM_VARIES) {
-        x = (ir_value *)trace_element(x, &index);
+        x = (ir_value *)trace_element(b->dims, x, &index);
         element = earlier_read(b, x, index);
     }
     if (element == DIM_VARIES)

@@ -85,15 +85,16 @@ static ir_value *absorb_vector(ir_builder *b, const ir_node *node, function_id f
     if (!norm || !is_private_to(normed, node) || !fits_within(vector, normed) || vector == normed)
         return NULL;
     dim length = normed->shape[normed->rank - 1];
-    bool is_row = vector->rank > 0 && vector->shape[vector->rank - 1] == length;
+    bool is_row = true;
     for (int axis = 0; axis + 1 < vector->rank; axis++)
         is_row &= vector->shape[axis] == 1;
     if (!is_row || !is_exactly(norm->inputs[2], 0) ||
         (function == FN_MULTIPLY && !is_exactly(norm->inputs[1], 1)))
         return NULL;
 
+    vector = ir_reshape(b, vector, LIST(ir_element_count(b, vector)));
     ir_value *inputs[] = {norm->inputs[0], norm->inputs[1], norm->inputs[2]};
-    inputs[function == FN_MULTIPLY ? 1 : 2] = ir_reshape(b, vector, LIST(length));
+    inputs[function == FN_MULTIPLY ? 1 : 2] = folded(b, ir_broadcast(b, vector, LIST(length)));
     return rebuild(b, norm, inputs);
 }
 

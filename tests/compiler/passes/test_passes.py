@@ -47,6 +47,16 @@ def test_a_chain_of_shape_ops_leaves_only_the_reshape():
         return %1""")
 
 
+def test_a_known_size_stays_known_among_run_time_ones():
+    after = optimised(
+        """(float[n, 3] x, int64[2, 1] rows) => (float[?, ?] y)
+           <int64[2, 1] none = {0, 0}, int64[1] flat = {4}> {
+            back = Concat<axis = 1>(rows, none)  pads = Reshape(back, flat)  y = Pad(x, pads) }""",
+        [noise(2, 3), i64([[1], [2]])],
+    )
+    assert re.search(r", 3\] = pad", after)
+
+
 def test_repeated_and_dead_work_goes_and_a_diamond_is_one_program():
     after = optimised(
         """(float[n] x) => (float[n] y) {
