@@ -251,14 +251,18 @@ static bool prepare(analysis *state, const uint8_t *marks)
     return state->events && state->batches && state->blocks && state->queue;
 }
 
+static tvmb_status analyse(analysis *state, const uint8_t *marks)
+{
+    if (!prepare(state, marks))
+        return status_out_of_memory();
+    TRY(record_function(state, marks));
+    return check_batches(state);
+}
+
 tvmb_status verify_assignment(const image_function *function, const uint8_t *marks)
 {
     analysis state = {function};
-    tvmb_status status =
-        prepare(&state, marks) ? record_function(&state, marks) : status_out_of_memory();
-    if (!status)
-        status = check_batches(&state);
-
+    tvmb_status status = analyse(&state, marks);
     for (int kind = 0; kind < REGISTER_KINDS; kind++)
         free(state.registers[kind]);
     free(state.block_at);

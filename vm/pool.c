@@ -42,7 +42,7 @@ static pool_item closed;
 
 /* Classes count units of TENSOR_ALIGNMENT as a float does: an exponent above STEP_BITS of mantissa,
  * rounded up. */
-static int class_of(int64_t size)
+static inline int class_of(int64_t size)
 {
     uint64_t units = size ? ((uint64_t)size - 1) / TENSOR_ALIGNMENT : 0;
     if (units < STEPS)
@@ -55,7 +55,7 @@ static int64_t class_capacity(int size_class)
 {
     int64_t units = size_class;
     if (size_class >= STEPS)
-        units = (int64_t)(STEPS + size_class % STEPS) << (size_class / STEPS - 1);
+        units = (int64_t)(STEPS + (size_class & (STEPS - 1))) << ((size_class >> STEP_BITS) - 1);
     return units * TENSOR_ALIGNMENT;
 }
 
@@ -85,7 +85,7 @@ static void push_idle(memory_pool *pool, pool_item *item)
     pool->idle += class_capacity(item->size_class);
 }
 
-static pool_item *pop_idle(memory_pool *pool, int size_class)
+static inline pool_item *pop_idle(memory_pool *pool, int size_class)
 {
     pool_item *item = pool->lists[size_class];
     pool->lists[size_class] = item->next;
@@ -98,8 +98,6 @@ static pool_item *pop_idle(memory_pool *pool, int size_class)
 /* Shelves what was given back, and leaves `replacement` as the stack. */
 static void collect(memory_pool *pool, pool_item *replacement)
 {
-    if (!replacement && !atomic_load_explicit(&pool->returned, memory_order_relaxed))
-        return;
     pool_item *item = atomic_exchange_explicit(&pool->returned, replacement, memory_order_acquire);
     while (item) {
         pool_item *next = item->next;
@@ -108,10 +106,19 @@ static void collect(memory_pool *pool, pool_item *replacement)
     }
 }
 
-/* The smallest idle block of a class from `lowest` to `highest`, or NULL. */
-static storage *find_idle(memory_pool *pool, int lowest, int highest)
+static inline void collect_returned(memory_pool *pool)
 {
-    collect(pool, NULL);
+    if (atomic_load_explicit(&pool->returned, memory_order_relaxed))
+        collect(pool, NULL);
+}
+
+/* The smallest idle block of a class from `lowest` to `highest`, or NULL. */
+static inline storage *find_idle(memory_pool *pool, int lowest, int highest)
+{
+    collect_returned(pool);
+    if (pool->lists[lowest])
+        return (storage *)pop_idle(pool, lowest);
+
     uint64_t wanted = UINT64_MAX << lowest % 64;
     for (int word = lowest / 64; word <= highest / 64; word++, wanted = UINT64_MAX) {
         uint64_t candidates = pool->occupied[word] & wanted;
@@ -147,7 +154,7 @@ static bool within_limit(const memory_pool *pool, int64_t more)
 
 tvmb_status pool_charge(memory_pool *pool, int64_t size)
 {
-    collect(pool, NULL);
+    collect_returned(pool);
     int64_t in_use = pool->held - pool->idle;
     if (!within_limit(pool, size)) {
         return status_error(TVMB_OUT_OF_MEMORY,
@@ -263,7 +270,7 @@ tvmb_status pool_renew(memory_pool *pool, int64_t size, int64_t wanted, storage 
 
 pool_item *pool_take_handle(memory_pool *pool, size_t size)
 {
-    collect(pool, NULL);
+    collect_returned(pool);
     if (pool->lists[HANDLE_CLASS])
         return pop_idle(pool, HANDLE_CLASS);
 

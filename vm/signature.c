@@ -168,10 +168,9 @@ static tvmb_status load_input(const tvmb_parameter *parameter, const binding *bo
         value_adopt(value, tensor->block);
         value->view = tensor->view;
     } else {
-        /* The caller's strides may be anything on an axis of size 1. */
-        const tvmb_view *view = &tensor->view;
-        value->view = view_dense(view->data, view->dtype, view->rank, view->shape);
-        value_borrow(value, ORIGIN_INPUT, view->data, tensor->touched.high);
+        value->view = tensor->view;
+        view_make_dense(&value->view); /* an axis of size 1 may have come with any stride */
+        value_borrow(value, ORIGIN_INPUT, tensor->view.data, tensor->touched.high);
     }
     value->origin = ORIGIN_INPUT;
     value->frozen = ALL_FROZEN;

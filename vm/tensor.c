@@ -92,7 +92,8 @@ tvmb_status tensor_of_block(memory_pool *pool, const device *home, storage *bloc
     made->dense = true;
     made->touched = (extent){0, view_byte_size(view)};
     made->block = block;
-    made->view = view_dense(view->data, view->dtype, view->rank, view->shape);
+    made->view = *view;
+    view_make_dense(&made->view);
     storage_retain(block);
     *tensor = made;
     return NULL;

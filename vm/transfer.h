@@ -16,6 +16,17 @@ bool view_extent(const tvmb_view *view, extent *touched);
 /* The bytes of a valid view's elements, were they row-major. */
 int64_t view_byte_size(const tvmb_view *view);
 
+/* Gives a view the row-major strides of its shape, whose size is known not to overflow. */
+static inline void view_make_dense(tvmb_view *view)
+{
+    view->layout = TVMB_LAYOUT_STRIDED;
+    int64_t stride = 1;
+    for (int axis = view->rank - 1; axis >= 0; axis--) {
+        view->strides[axis] = stride;
+        stride *= view->shape[axis];
+    }
+}
+
 /* The views have one dtype and shape, and do not overlap. Only the source may be packed. */
 TVMB_MUST_USE tvmb_status transfer(const device *to_device, const tvmb_view *to,
                                    const device *from_device, const tvmb_view *from);

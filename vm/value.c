@@ -39,12 +39,7 @@ static inline tvmb_status lay_out(tvmb_view *view, int64_t *size)
 {
     if (!checked_product(view->rank, view->shape, element_size(view->dtype), size))
         return impossible_shape(view);
-    view->layout = TVMB_LAYOUT_STRIDED;
-    int64_t stride = 1;
-    for (int axis = view->rank - 1; axis >= 0; axis--) {
-        view->strides[axis] = stride;
-        stride *= view->shape[axis];
-    }
+    view_make_dense(view);
     return NULL;
 }
 
@@ -238,7 +233,7 @@ tvmb_status value_grow(tensor_value *value, int64_t length, const workspace *spa
         return misuse("the tensor cannot grow to length %" PRId64, length);
 
     int64_t old_size = view_byte_size(&value->view);
-    int64_t new_size;
+    int64_t new_size = 0;
     tvmb_view grown = value->view;
     grown.shape[0] = length;
     TRY(lay_out(&grown, &new_size));

@@ -117,13 +117,10 @@ static tvmb_status unknown_function(const image *content, const char *name)
     return text_to_error(&message, TVMB_NOT_FOUND);
 }
 
-static tvmb_status find_frame(const tvmb_vm *vm, const char *name, frame **found)
+static frame *find_frame(const tvmb_vm *vm, const char *name)
 {
     const image_function *function = executable_find_function(vm->executable, name);
-    if (!function)
-        return unknown_function(vm->content, name);
-    *found = &vm->frames[function - vm->content->functions];
-    return NULL;
+    return function ? &vm->frames[function - vm->content->functions] : NULL;
 }
 
 static tvmb_status check_index(const char *role, size_t index, uint32_t count)
@@ -193,9 +190,10 @@ static tvmb_status find_output(const frame *current, const char *name, size_t *i
 tvmb_status tvmb_vm_set_input(tvmb_vm *vm, const char *function, const char *name,
                               tvmb_tensor *tensor)
 {
-    frame *current;
+    frame *current = find_frame(vm, function);
+    if (!current)
+        return unknown_function(vm->content, function);
     size_t index;
-    TRY(find_frame(vm, function, &current));
     const image_function *found = current->function;
     TRY(find_parameter("input", found->inputs, found->input_count, name, &index));
     return bind_input(vm, current, index, tensor);
@@ -204,17 +202,19 @@ tvmb_status tvmb_vm_set_input(tvmb_vm *vm, const char *function, const char *nam
 tvmb_status tvmb_vm_set_input_at(tvmb_vm *vm, const char *function, size_t index,
                                  tvmb_tensor *tensor)
 {
-    frame *current;
-    TRY(find_frame(vm, function, &current));
+    frame *current = find_frame(vm, function);
+    if (!current)
+        return unknown_function(vm->content, function);
     return bind_input(vm, current, index, tensor);
 }
 
 tvmb_status tvmb_vm_set_output(tvmb_vm *vm, const char *function, const char *name,
                                tvmb_tensor *tensor)
 {
-    frame *current;
+    frame *current = find_frame(vm, function);
+    if (!current)
+        return unknown_function(vm->content, function);
     size_t index;
-    TRY(find_frame(vm, function, &current));
     TRY(find_output(current, name, &index));
     return bind_output(vm, current, index, tensor);
 }
@@ -222,8 +222,9 @@ tvmb_status tvmb_vm_set_output(tvmb_vm *vm, const char *function, const char *na
 tvmb_status tvmb_vm_set_output_at(tvmb_vm *vm, const char *function, size_t index,
                                   tvmb_tensor *tensor)
 {
-    frame *current;
-    TRY(find_frame(vm, function, &current));
+    frame *current = find_frame(vm, function);
+    if (!current)
+        return unknown_function(vm->content, function);
     return bind_output(vm, current, index, tensor);
 }
 
@@ -239,8 +240,9 @@ static tvmb_status run(tvmb_vm *vm, frame *current)
 tvmb_status tvmb_vm_invoke(tvmb_vm *vm, const char *function)
 {
     atomic_store_explicit(&vm->cancelled, false, memory_order_relaxed);
-    frame *current;
-    TRY(find_frame(vm, function, &current));
+    frame *current = find_frame(vm, function);
+    if (!current)
+        return unknown_function(vm->content, function);
     frame_clear_outputs(current);
 
     tvmb_status status = run(vm, current);
@@ -273,8 +275,9 @@ tvmb_status tvmb_vm_get_outputs(tvmb_vm *vm, const char *function, tvmb_tensor *
 {
     *outputs = NULL;
     *count = 0;
-    frame *current;
-    TRY(find_frame(vm, function, &current));
+    frame *current = find_frame(vm, function);
+    if (!current)
+        return unknown_function(vm->content, function);
     TRY(require_outputs(current));
     *outputs = current->outputs;
     *count = current->function->output_count;
@@ -285,9 +288,10 @@ tvmb_status tvmb_vm_get_output(tvmb_vm *vm, const char *function, const char *na
                                tvmb_tensor **output)
 {
     *output = NULL;
-    frame *current;
+    frame *current = find_frame(vm, function);
+    if (!current)
+        return unknown_function(vm->content, function);
     size_t index;
-    TRY(find_frame(vm, function, &current));
     TRY(find_output(current, name, &index));
     TRY(require_outputs(current));
     *output = current->outputs[index];

@@ -6,9 +6,9 @@
 #include <tvmb/compiler.h>
 
 /* The text of a function of one input, x. */
-#define GRAPH(shape, ...)                                                                          \
-    "{\"tvmb\": 1, \"functions\": [{\"inputs\": [{\"name\": \"x\", \"dtype\": \"f32\", \"shape\": " \
-    shape "}], " #__VA_ARGS__ "}]}"
+#define GRAPH(shape, ...)                                                                \
+    "{\"tvmb\": 1, \"functions\": [{\"inputs\": [{\"name\": \"x\", \"dtype\": \"f32\", " \
+    "\"shape\": " shape "}], " #__VA_ARGS__ "}]}"
 
 /* clang-format off */
 /* The first row of x times a matrix if the sum of x is positive; otherwise x twice over. */
