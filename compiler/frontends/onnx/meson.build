@@ -23,6 +23,7 @@ compiler_sources += files(
     'core/slice.c',
     'layers/activation.c',
     'layers/attention.c',
+    'layers/blocks.c',
     'layers/convolution.c',
     'layers/detection.c',
     'layers/einsum.c',

@@ -38,6 +38,7 @@ enum {
     X("", signal) \
     X("", quantization) \
     X("", packing) \
+    X("", blocks) \
     X("", loss) \
     X("", random) \
     X("com.microsoft", microsoft) \

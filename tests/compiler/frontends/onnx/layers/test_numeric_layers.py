@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from layer_check import Node, assert_close, integers, normal, vector
+from onnx.reference import ReferenceEvaluator
 
 import tvmb
 
@@ -224,3 +225,35 @@ def test_each_call_draws_anew_and_each_machine_repeats():
     assert not np.any(first == second)
     np.testing.assert_array_equal(node.run(node.machine(opt_level=0, threads=1))[0], first)
     assert not np.any(Node("RandomNormal", shape=[3000], seed=8.0).run()[0] == first)
+
+
+# The elements and bytes of a block.
+BLOCK_FORMATS = {
+    "q2_0": (64, 18),
+    "q4_0": (32, 18),
+    "q4_1": (32, 20),
+    "q5_0": (32, 22),
+    "q5_1": (32, 24),
+    "q8_0": (32, 34),
+    "q8_1": (32, 36),
+    "q2_k": (256, 84),
+    "q3_k": (256, 110),
+    "q4_k": (256, 144),
+    "q5_k": (256, 176),
+    "q6_k": (256, 210),
+    "q8_k": (256, 292),
+    "iq4_nl": (32, 18),
+    "iq4_xs": (256, 136),
+    "tq2_0": (256, 66),
+    "mxfp4": (32, 17),
+}
+
+
+@pytest.mark.parametrize("name", BLOCK_FORMATS)
+def test_block_formats_decode_exactly(name):
+    elements, size = BLOCK_FORMATS[name]
+    x = integers(0, 256, 12 * size, dtype=np.uint8)
+    node = Node("DequantizePacked", x, format=f"gguf:{name}", shape=[4, 3 * elements], opset=29)
+    with np.errstate(all="ignore"):  # random bytes make some scales infinite
+        wanted = ReferenceEvaluator(node.model()).run(None, node.feeds)
+    node.check(*wanted, tolerance=0)
