@@ -86,6 +86,7 @@ static int reorder_attributes(const ir_node *node, void *attributes, const int_l
     slice_attributes *slice = attributes;
     pad_attributes *pad = attributes;
     concat_attributes *concat = attributes;
+    resample_attributes *resample = attributes;
     switch (node->op) {
     case OP_MAP:
         return node->input_count;
@@ -95,6 +96,9 @@ static int reorder_attributes(const ir_node *node, void *attributes, const int_l
     case OP_CONCAT:
         concat->axis = order->at[concat->axis];
         return node->input_count;
+    case OP_RESAMPLE:
+        resample->axis = order->at[resample->axis];
+        return 1;
     case OP_PAD:
         reorder(&pad->low, order);
         reorder(&pad->high, order);

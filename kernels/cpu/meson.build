@@ -15,6 +15,7 @@ runtime_sources += files(
     'portable/products.c',
     'portable/random.c',
     'portable/region_pool.c',
+    'portable/resample.c',
     'portable/rows.c',
     'portable/slices.c',
     'portable/suppress.c',

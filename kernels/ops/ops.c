@@ -61,6 +61,7 @@ SCHEMA(random, FIELD(random, DTYPE, dtype), FIELD(random, DIMS, shape), FIELD(ra
 SCHEMA(suppress, FIELD(suppress, DIM, limit));
 SCHEMA(region_pool, {"kind", ATTRIBUTE_CHOICE, offsetof(region_pool_attributes, kind), region_kinds},
        FIELD(region_pool, INTS, size), FIELD(region_pool, INT, samples));
+SCHEMA(resample, FIELD(resample, INT, axis));
 
 #define OP(op, least_inputs, most_inputs, outputs) \
     .name = #op, .min_inputs = (least_inputs), .max_inputs = (most_inputs), \
@@ -99,6 +100,8 @@ const op_info op_table[OP_COUNT] = {
                        .dense_inputs = FIRST | SECOND},
     [OP_REGION_POOL] = {OP(region_pool, 3, 3,                    1),
                        .dense_inputs = FIRST | SECOND | THIRD, .flags = OP_CAN_FAIL},
+    [OP_RESAMPLE]   = {OP(resample,   3, 3,                      1),
+                       .dense_inputs = FIRST | SECOND | THIRD},
 };
 /* clang-format on */
 

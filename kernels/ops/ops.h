@@ -226,6 +226,13 @@ typedef struct region_pool_attributes {
     int64_t samples; /* along each axis of a bin; 0 is one for each pixel that it spans */
 } region_pool_attributes;
 
+/* resample(x, starts, weights): along an axis, element i of the result is the sum over t of
+ * weights[i, t] * x[starts[i] + t], where a position outside reads the nearest end. The starts are
+ * i64 [M] and the weights [M, T]. */
+typedef struct resample_attributes {
+    int64_t axis;
+} resample_attributes;
+
 /* Files name ops by their strings, so this order is free. */
 typedef enum op_id {
     OP_MAP,
@@ -251,6 +258,7 @@ typedef enum op_id {
     OP_RANDOM,
     OP_SUPPRESS,
     OP_REGION_POOL,
+    OP_RESAMPLE,
     OP_COUNT
 } op_id;
 

@@ -13,7 +13,7 @@ shape_rule matmul_rule, conv_rule, conv_winograd_rule, pool_rule, attention_rule
 /* rules_movement.c */
 shape_rule concat_rule, pad_rule, gather_rule, scatter_rule;
 /* rules_special.c */
-shape_rule fft_rule, determinant_rule, random_rule, suppress_rule, region_pool_rule;
+shape_rule fft_rule, determinant_rule, random_rule, suppress_rule, region_pool_rule, resample_rule;
 
 /* An error in what is static: ranks, dtypes and attributes. */
 #define REFUSE(...) status_error(TVMB_INVALID_MODEL, __VA_ARGS__)

@@ -82,3 +82,22 @@ tvmb_status region_pool_rule(shape_query *query)
         (tensor_type){x->dtype, 4, {boxes->shape[0], size[0], size[1], x->shape[3]}};
     return NULL;
 }
+
+tvmb_status resample_rule(shape_query *query)
+{
+    int64_t axis = ((const resample_attributes *)query->attributes)->axis;
+    const tensor_type *x = &query->inputs[0];
+    const tensor_type *weights = &query->inputs[2];
+    TRY(check_kind(x->dtype, "the input", TAKES_FLOAT));
+    TRY(check_axis(axis, "axis", x->rank));
+    TRY(check_operand(&query->inputs[1], "the starts", TVMB_I64, 1));
+    TRY(check_operand(weights, "the weights", x->dtype, 2));
+    dim count = query->inputs[1].shape[0];
+    TRY(require_equal(query, weights->shape[0], count, "each start needs its weights"));
+    TRY(require_at_most(query, 1, weights->shape[1], "there are no weights"));
+    TRY(require_at_most(query, query->apply(query, DIM_MIN, count, 1), x->shape[axis],
+                        "an empty axis cannot be resized"));
+    query->outputs[0] = *x;
+    query->outputs[0].shape[axis] = count;
+    return NULL;
+}

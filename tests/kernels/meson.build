@@ -16,6 +16,7 @@ foreach folder, names : {
         'portable_movement',
         'portable_products',
         'simd_math',
+        'special',
         'vector_rows',
     ],
 }

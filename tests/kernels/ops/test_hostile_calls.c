@@ -157,6 +157,7 @@ static void what_a_rule_accepts_is_safe_to_run(void **state)
         {OP_RANDOM, &(random_attributes){TVMB_F32, LIST(2, 3)}},
         {OP_SUPPRESS, &(suppress_attributes){2}, {F32(2, 5, 4), F32(2, 3, 5), {TVMB_F32}, {TVMB_F32}}},
         {OP_REGION_POOL, &(region_pool_attributes){0, LIST(2, 2)}, {F32(9, 3, 5, 2), F32(1, 4), {TVMB_I64, LIST(1)}}},
+        {OP_RESAMPLE, &(resample_attributes){1}, {F32(2, 5, 9), {TVMB_I64, LIST(3)}, F32(3, 2)}},
     };
     /* clang-format on */
     bool is_tried[OP_COUNT] = {0};

@@ -1,5 +1,5 @@
-/* Resize and Upsample, one axis at a time: a vector of source coordinates, then a gather for each
- * tap of the filter. Sizes and coordinates are worked out in f32, as exporters and other runtimes
+/* Resize and Upsample, one axis at a time: a vector of source coordinates, then the weights of
+ * the filter at each. Sizes and coordinates are worked out in f32, as exporters and other runtimes
  * do, since that decides where a size is rounded down and which pixel is the nearest. */
 #include "compiler/frontends/onnx/layers/interpolation.h"
 
@@ -251,33 +251,20 @@ static ir_value *is_inside(ir_builder *b, ir_value *coordinates, dim size)
 
 /* ---- Resampling ---- */
 
-/* The positions are whole numbers as floats. Those outside read the edge. */
-static ir_value *take_clamped(ir_builder *b, ir_value *x, ir_value *positions, int axis)
+/* The starts are whole numbers as floats, and the weights [outputs, taps]. */
+static ir_value *resample(ir_builder *b, ir_value *x, int axis, ir_value *starts, ir_value *weights)
 {
-    return ir_take(b, x, ir_cast(b, positions, TVMB_I64), axis, BOUNDS_CLAMP);
+    return ir_emit(b, OP_RESAMPLE, &(resample_attributes){axis},
+                   VALUES(x, ir_cast(b, starts, TVMB_I64), ir_cast(b, weights, x->dtype)));
 }
 
-/* Sums the pixels at `positions` by their `weights`, which are both [outputs, taps]. */
-static ir_value *sum_taps(ir_builder *b, ir_value *x, int axis, ir_value *positions,
-                          ir_value *weights)
+/* One tap of weight 1 is quicker than the general gather, which the other dtypes need. */
+static ir_value *take_nearest(ir_builder *b, ir_value *x, int axis, ir_value *positions)
 {
-    /* Few taps are added in one pass over a gather of each, which needs no further axis. */
-    const int64_t most_separate_taps = 8;
-    dim taps = positions->shape[1];
-    weights = ir_cast(b, weights, x->dtype);
-    if (!dim_is_constant(taps) || taps > most_separate_taps) {
-        weights = ir_unsqueeze(b, weights, ir_axes_between(2, x->rank + 1 - axis));
-        ir_value *terms = ir_multiply(b, take_clamped(b, x, positions, axis), weights);
-        return ir_squeeze(b, ir_reduce(b, REDUCE_SUM, terms, LIST(axis + 1)), LIST(axis + 1));
-    }
-    ir_value *sum = NULL;
-    for (int tap = 0; tap < taps; tap++) {
-        ir_value *pixels = take_clamped(b, x, ir_index(b, positions, 1, tap), axis);
-        ir_value *weight = ir_vector_along(b, ir_index(b, weights, 1, tap), axis, x->rank);
-        ir_value *term = ir_multiply(b, pixels, weight);
-        sum = sum ? ir_add(b, sum, term) : term;
-    }
-    return sum;
+    if (x->dtype == TVMB_F32)
+        return resample(b, x, axis, positions,
+                        ir_full(b, TVMB_F32, LIST(positions->shape[0], 1), 1));
+    return ir_take(b, x, ir_cast(b, positions, TVMB_I64), axis, BOUNDS_CLAMP);
 }
 
 static ir_value *filter_axis(ir_builder *b, ir_value *x, const resized_axis *axis,
@@ -303,7 +290,7 @@ static ir_value *filter_axis(ir_builder *b, ir_value *x, const resized_axis *axi
             ir_multiply(b, weights, ir_cast(b, is_inside(b, positions, axis->from), TVMB_F32));
     if (method->exclude_outside || method->antialias)
         weights = ir_divide(b, weights, ir_reduce(b, REDUCE_SUM, weights, LIST(1)));
-    return sum_taps(b, x, axis->axis, positions, weights);
+    return resample(b, x, axis->axis, ir_index(b, positions, 1, 0), weights);
 }
 
 static ir_value *resize_axis(ir_builder *b, ir_value *x, const resized_axis *axis,
@@ -312,8 +299,8 @@ static ir_value *resize_axis(ir_builder *b, ir_value *x, const resized_axis *axi
     ir_value *coordinates = source_coordinates(b, axis, method->coordinates);
     ir_value *y;
     if (method->filter.kind == FILTER_NEAREST)
-        y = take_clamped(b, x, round_coordinates(b, coordinates, axis->scale, method->rounding),
-                         axis->axis);
+        y = take_nearest(b, x, axis->axis,
+                         round_coordinates(b, coordinates, axis->scale, method->rounding));
     else
         y = filter_axis(b, x, axis, method, coordinates);
     if (method->coordinates != TF_CROP_AND_RESIZE)
@@ -331,7 +318,7 @@ static void lower_resize(ir_builder *b, onnx_call *call)
     if (method.coordinates == TF_CROP_AND_RESIZE)
         read_crop(call, &plan);
 
-    /* Inner axes are the slowest to gather, so they go first, before the image has grown. */
+    /* Inner axes are the slowest to resample, so they go first, before the image has grown. */
     bool blends = method.filter.kind != FILTER_NEAREST;
     ir_value *y = blends ? ir_widen(b, x) : x;
     for (int i = plan.count - 1; i >= 0; i--) {

@@ -1,4 +1,5 @@
-/* The ops that serve one purpose each: fft, determinant, random, suppress and region_pool. */
+/* The ops that serve one purpose each: fft, determinant, random, suppress, region_pool and
+ * resample. */
 #include "tests/kernels/harness.h"
 
 #include <math.h>
@@ -126,6 +127,42 @@ static void region_pool_gives_zeros_for_wild_boxes(void **state)
     }
 }
 
+static void check_resample(tvmb_dtype dtype, int64_t taps, int64_t width)
+{
+    const double starts[] = {-1e30, -1, 0, 2, 4, 1e30};
+    const int64_t count = COUNT_OF(starts), size = 5;
+    tvmb_view x = random_tensor(dtype, LIST(3, size, width));
+    tvmb_view weights = random_tensor(dtype, LIST(count, taps));
+    tvmb_view wanted = zero_tensor(dtype, LIST(3, count, width));
+    for (int64_t i = 0; i < view_element_count(&wanted); i++) {
+        int64_t plane = i / width / count, output = i / width % count;
+        double sum = 0;
+        for (int64_t tap = 0; tap < taps; tap++) {
+            int64_t at = (int64_t)fmin(fmax(starts[output] + (double)tap, 0), (double)size - 1);
+            sum += value_at(&weights, output * taps + tap) *
+                   value_at(&x, (plane * size + at) * width + i % width);
+        }
+        set_value(&wanted, i, sum);
+    }
+    trial call = {OP_RESAMPLE,
+                  &(resample_attributes){1},
+                  {x, tensor_of(TVMB_I64, LIST(count), starts, COUNT_OF(starts)), weights}};
+    assert_tensors_agree("resample", result_of(call), wanted, (tolerance){.absolute = 1e-6});
+    release_tensors();
+}
+
+static void resample_clamps_at_every_width(void **state)
+{
+    (void)state;
+    for (tvmb_dtype dtype = TVMB_F32; dtype <= TVMB_F64; dtype++) {
+        for (int64_t taps = 1; taps <= 4; taps++) {
+            for (int64_t width = 1; width <= 17; width++)
+                check_resample(dtype, taps, width);
+            check_resample(dtype, taps, 3001); /* enough to be shared among threads */
+        }
+    }
+}
+
 static void bad_operands_are_refused(void **state)
 {
     (void)state;
@@ -150,6 +187,7 @@ int main(void)
         cmocka_unit_test(suppress_keeps_the_best_of_each_cluster),
         cmocka_unit_test(region_pool_reads_between_and_within_pixels),
         cmocka_unit_test(region_pool_gives_zeros_for_wild_boxes),
+        cmocka_unit_test(resample_clamps_at_every_width),
         cmocka_unit_test(bad_operands_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
