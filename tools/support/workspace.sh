@@ -47,7 +47,7 @@ require_python_packages() {
     if [[ ! -x $environment/bin/python || $(cat "$environment/installed" 2>&1) != "$wanted" ]]; then
         say "installing $(grep -v '^-' "$root/tools/support/$1" | xargs) in $environment"
         make_environment "$environment"
-        "$environment/bin/python" -m pip install --quiet --disable-pip-version-check \
+        "$environment/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
             --requirement "$root/tools/support/$1" || die "pip could not install them"
         rm -rf "$workspace"/build-*
         echo "$wanted" >"$environment/installed"

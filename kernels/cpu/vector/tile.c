@@ -48,9 +48,10 @@ SIMD_INLINE void add_taps(const product_tile *work, vfloat *sums, int rows, int 
             add_step(sums, rows, vectors, ends, k++, weights, panel_stride);
             weights += row_stride;
         }
+        int prefetched = rows > 1 ? vectors : 0;
         for (; k; k += 2) {
             UNROLLED
-            for (int vector = 0; vector < vectors && rows > 1; vector += PANEL_VECTORS)
+            for (int vector = 0; vector < prefetched; vector += PANEL_VECTORS)
                 prefetch_to_level2(ahead + vector / PANEL_VECTORS * panel_stride * sizeof(float));
             ahead += work->pace;
             add_step(sums, rows, vectors, ends, k, weights, panel_stride);
