@@ -154,7 +154,8 @@ static bool looks_like_json(byte_span content)
     size_t at = content.size >= 3 && memcmp(content.data, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     while (at < content.size && content.data[at] && strchr(" \t\r\n", content.data[at]))
         at++;
-    return at < content.size && content.data[at] == '{';
+    /* No ONNX model starts as a comment or a code fence does, so those get a syntax error. */
+    return at < content.size && content.data[at] && strchr("{[/#`", content.data[at]);
 }
 
 static bool starts_with(byte_span content, const char *prefix)

@@ -10,6 +10,7 @@ BATCHES = (1, 2, 4)
 CHANNELS = (3, 3, 3)
 PIXELS = (224, 256, 320)
 LENGTHS = (16, 64, 128)
+SAMPLES = (512, 4000, 16000)
 
 
 def plausible_sizes(symbol: str, axis: int, rank: int) -> tuple[int, ...]:
@@ -17,6 +18,8 @@ def plausible_sizes(symbol: str, axis: int, rank: int) -> tuple[int, ...]:
         return BATCHES
     if "channel" in symbol.lower():
         return CHANNELS
+    if "sample" in symbol.lower():
+        return SAMPLES
     return PIXELS if rank == 4 else LENGTHS
 
 

@@ -13,6 +13,7 @@ typedef struct mistake {
 
 static const mistake mistakes[] = {
     {"{'tvmb': 1,\n  'functions': [}", "line 2, column 17"},
+    {"// a comment\n{}", "line 1, column 1"},
     {"{'tvmb': 1, 'tvmb': 1}", "duplicate object key"},
     {"{'architectures': []}", "not a graph"},
     {"{'tvmb': 1, 'functions': []}", "functions: a graph needs a function"},
