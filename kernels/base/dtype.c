@@ -58,7 +58,7 @@ ALWAYS_INLINE double half_to_double(uint16_t bits, int fraction_bits)
     else
         magnitude =
             (fraction + (1 << fraction_bits)) * power_of_two(exponent - bias - fraction_bits);
-    return magnitude * (1 - 2 * (bits / HALF_SIGN)); /* a branch on the sign would mispredict */
+    return magnitude * (1 - 2 * (bits >= HALF_SIGN)); /* a branch on the sign would mispredict */
 }
 
 ALWAYS_INLINE uint16_t half_from_double(double value, int fraction_bits)

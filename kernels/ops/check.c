@@ -161,7 +161,7 @@ tvmb_status op_output_types(op_id op, const tvmb_call *call, tensor_type outputs
 
 tvmb_status op_check_call(op_id op, const tvmb_call *call)
 {
-    tensor_type outputs[OP_MAX_OUTPUTS];
+    tensor_type outputs[OP_MAX_OUTPUTS] = {0};
     TRY(op_output_types(op, call, outputs));
     for (int i = 0; i < call->output_count; i++)
         TRY(check_output(call->outputs[i], &outputs[i], i));
