@@ -124,10 +124,15 @@ static ir_value *merge_phases(ir_builder *b, ir_value *y, int_list strides, int6
 {
     y = onnx_channels_last(b, y);
     y = onnx_split_axis(b, y, y->rank - 1, groups);
-    for (int axis = 0; axis < strides.count; axis++) {
+    for (int axis = 0; axis < strides.count; axis++)
         y = onnx_split_axis(b, y, y->rank - 1, strides.at[axis]);
-        y = ir_flatten(b, ir_move_axis(b, y, y->rank - 2, axis + 2), axis + 1, axis + 3);
-    }
+
+    /* Every phase is in place before any merges with its axis, so that the image is copied once. */
+    int rank = (int)strides.count;
+    for (int axis = 0; axis < rank; axis++)
+        y = ir_move_axis(b, y, rank + 2 + axis, 2 * axis + 2);
+    for (int axis = 0; axis < rank; axis++)
+        y = ir_flatten(b, y, axis + 1, axis + 3);
     return onnx_channels_first(b, ir_flatten(b, y, y->rank - 2, y->rank));
 }
 
@@ -243,6 +248,6 @@ const onnx_operator onnx_convolution_operators[] = {
     {"CausalConvWithState", 27, lower_causal_conv, .limits = "a channel count that is not fixed"},
     {"Col2Im", 18, lower_col2im},
     {"Conv", 1, lower_conv},
-    {"ConvTranspose", 1, lower_conv_transpose},
+    {"ConvTranspose", 1, lower_conv_transpose, .limits = "more than 4 spatial axes"},
     {0},
 };

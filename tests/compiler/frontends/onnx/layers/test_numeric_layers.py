@@ -6,6 +6,7 @@ from layer_check import Node, assert_close, integers, normal, vector
 from onnx.reference import ReferenceEvaluator
 
 import tvmb
+from support.onnx_text import parse
 
 
 @pytest.mark.parametrize("opset", [7, 9, 15])
@@ -257,3 +258,16 @@ def test_block_formats_decode_exactly(name):
     with np.errstate(all="ignore"):  # random bytes make some scales infinite
         wanted = ReferenceEvaluator(node.model()).run(None, node.feeds)
     node.check(*wanted, tolerance=0)
+
+
+def test_draws_are_neither_merged_nor_moved_out_of_a_loop():
+    graph = """(int64 n) => (float[n, 2] y) {
+        y = Loop(n, "") <body = trip (int64 i, bool going) => (bool again, float[2] row) {
+            again = Identity(going)
+            first = RandomUniform<shape = [1], seed = 1.0>()
+            second = RandomUniform<shape = [1], seed = 1.0>()
+            row = Concat<axis = 0>(first, second)
+        }>
+    }"""
+    y = tvmb.VirtualMachine(tvmb.compile(parse(graph)))["main"](5).numpy()
+    assert len(np.unique(y)) == 10
