@@ -11,7 +11,7 @@ ir_value *onnx_lower_as(onnx_call call, const char *name, int opset)
     const onnx_operator *row = onnx_find_operator("", name);
     ir_value *result = NULL;
     call.opset = opset;
-    call.variant = row->variant;
+    call.variant = (int)row->variant;
     call.outputs = &result;
     call.output_count = 1;
     row->lower(call.b, &call);

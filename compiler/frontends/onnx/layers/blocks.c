@@ -29,10 +29,10 @@ typedef struct block_format {
     int scale_offset;
     numbers codes;
     scale_kind scale;
+    int base_offset;         /* of an f16; 0 for none */
     const int8_t *levels;    /* if the codes are positions among 16 levels */
     numbers group_scales[2]; /* of equal groups of elements: those of one list, then the other */
     numbers group_bases[2];  /* with these, the base is subtracted */
-    int base_offset;         /* of an f16; 0 for none */
 } block_format;
 
 static const int8_t curved_levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
@@ -69,7 +69,7 @@ static const block_format formats[] = {
     {"gguf:iq4_xs", 256, 136, 0, {WHOLE(8, 128, 16, 4)}, .levels = curved_levels,
      .group_scales = {{WHOLE(4, 4, 1, 4), WHOLE(2, 2, 1, 2), 32}}},
     {"gguf:tq2_0", 256, 66, 64, {WHOLE(0, 64, 32, 2), .bias = 1}},
-    {"gguf:mxfp4", 32, 17, 0, {WHOLE(1, 16, 16, 4)}, SCALE_POWER_OF_TWO, float_levels},
+    {"gguf:mxfp4", 32, 17, 0, {WHOLE(1, 16, 16, 4)}, SCALE_POWER_OF_TWO, .levels = float_levels},
 };
 /* clang-format on */
 
