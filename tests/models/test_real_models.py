@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from onnxruntime import InferenceSession
 
 import models
 import tvmb
@@ -24,12 +25,12 @@ pytestmark = pytest.mark.models
 MINILM_LAYERS = 6
 
 
-def compare(name, feeds, tolerance=1e-4):
+def compare(name, feeds):
     """Returns the outputs for each feed, having checked them."""
     vm, session = machine(models.path(name)), reference_session(models.path(name))
     results = [run(vm, **feed) for feed in feeds]
     for outputs, feed in zip(results, feeds, strict=True):
-        assert_close(outputs, session.run(None, feed), tolerance)
+        assert_close(outputs, session.run(None, feed))
     return results
 
 
@@ -93,7 +94,15 @@ def test_piper_speaks_for_as_long_as_the_phonemes_say():
         return {"input": ids, "input_lengths": np.array([count]), "scales": scales}
 
     feeds = [phonemes(3, 1.0), phonemes(21, 1.0), phonemes(21, 1.4), phonemes(64, 0.9)]
-    lengths = [audio.shape[-1] for (audio,) in compare("piper", feeds)]
+    path, lengths = models.path("piper"), []
+    vm, plain, optimised = machine(path), reference_session(path), InferenceSession(path)
+    for feed in feeds:
+        # On some phonemes the vocoder magnifies rounding so much that ONNX Runtime differs from
+        # itself, and from float64, by 5e-4. There its own spread is the measure.
+        (expected,), (other,) = plain.run(None, feed), optimised.run(None, feed)
+        spread = np.abs(other - expected).max() / np.abs(expected).max()
+        assert_close(run(vm, **feed), [expected], max(1e-4, 3 * spread))
+        lengths.append(expected.size)
     assert lengths == sorted(set(lengths))
 
 

@@ -55,5 +55,5 @@ def test_an_encoder_layer_is_four_products_two_norms_and_attention():
 
 def test_batch_norms_activations_and_residuals_vanish_into_convolutions():
     calls = kernel_calls(tvmb.compile(CASES["resnet"][0]))
-    assert calls.count("conv") + calls.count("matmul") == 12
+    assert sum(op.startswith(("conv", "matmul")) for op in calls) == 12
     assert len(calls) <= 15, calls  # the two pools, and the input's change of layout

@@ -13,10 +13,10 @@ from numpy_reference import PRECISION, in_precision, run_node
 from onnx_graph import Graph
 
 TRIALS = 4
-MOST_ELEMENTS = 60_000
+MOST_ELEMENTS = 120_000
 LARGEST_VALUE = 30
 # Both sides of the vector widths and of the tiles of a product.
-FIXED_SIZES = (1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 33, 48, 70)
+FIXED_SIZES = (1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 32, 33, 48, 64, 70, 130)
 
 
 class UnsuitableError(ValueError):

@@ -5,7 +5,7 @@ from collections import ChainMap
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 PRECISION = "the dtype that stands for float32"  # a key of the scope that no value can have
 
@@ -98,6 +98,7 @@ OPERATORS = {
     "Add": np.add,
     "AveragePool": average_pool,
     "BatchNormalization": batch_norm,
+    "Cast": lambda x, to: x.astype(helper.tensor_dtype_to_np_dtype(to)),
     "Clip": np.clip,
     "Compress": lambda x, condition, axis: np.compress(condition, x, axis),
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
@@ -182,9 +183,6 @@ def run_node(node, scope):
         results = run_graph(attributes["then_branch" if inputs[0] else "else_branch"], [], scope)
     elif node.op_type == "Loop":
         results = run_loop(scope, *inputs, **attributes)
-    elif node.op_type == "Cast":
-        assert attributes["to"] == TensorProto.FLOAT
-        results = [inputs[0].astype(scope[PRECISION])]
     else:
         results = OPERATORS[node.op_type](*inputs, **attributes)
         results = results if isinstance(results, list) else [results]

@@ -8,6 +8,7 @@ import onnx
 from onnx import TensorProto
 
 from growing_graph import TRIALS, GrowingGraph, require
+from integer_steps import INTEGERS
 from numpy_reference import run_model
 from pattern_steps import IMAGE_PATTERNS, TRANSFORMERS
 from plain_steps import COPIES, ELEMENTWISE, IMAGES, PRODUCTS, REDUCTIONS, VIEWS
@@ -89,7 +90,7 @@ def loop(g):
 # ---- Whole graphs ----
 
 STRAIGHT = ELEMENTWISE + VIEWS + COPIES + REDUCTIONS + PRODUCTS + IMAGES
-STRAIGHT += TRANSFORMERS + IMAGE_PATTERNS
+STRAIGHT += TRANSFORMERS + IMAGE_PATTERNS + INTEGERS
 EVERYTHING = [*STRAIGHT, branch, branch, loop, loop]
 # Steps that meet in one graph are more likely to be fused with each other.
 MIXES = [
@@ -99,6 +100,7 @@ MIXES = [
     TRANSFORMERS * 3 + PRODUCTS + VIEWS,
     (IMAGES + IMAGE_PATTERNS) * 3 + ELEMENTWISE + VIEWS + COPIES,
     [branch, loop] * 4 + ELEMENTWISE + PRODUCTS,
+    INTEGERS * 2 + VIEWS + COPIES + [branch, loop],
 ]
 
 
@@ -132,7 +134,7 @@ def error(actual, expected):
 
 def grow_case(seed, attempt):
     g = GrowingGraph(seed=[seed, attempt])
-    g.grow(MIXES[seed % len(MIXES)], 1 + g.below(9))
+    g.grow(MIXES[seed % len(MIXES)], 1 + g.below(12))
     choose_outputs(g)
     require(g.outputs)
     case = Case(g.model(), [])

@@ -160,6 +160,7 @@ def test_calls_leak_no_objects(vm):
                 with pytest.raises(tvmb.Error):
                     vm["main"](**arguments)
         gc.collect()
+        sys._clear_type_cache()  # it keeps the names of attributes that were looked up
         return sys.getallocatedblocks(), sys.getrefcount(a), sys.getrefcount(wrong)
 
     before, after = calls(), calls()
