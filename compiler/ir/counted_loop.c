@@ -3,6 +3,8 @@
 
 #include "compiler/ir/compose.h"
 
+#include "compiler/ir/compose.h"
+
 typedef struct counted_loop {
     dim count;
     ir_for_body *body;
@@ -42,8 +44,22 @@ static void build_trip(ir_builder *b, ir_trip *trip, void *state)
     trip->scanned = inner.scanned;
 }
 
+static ir_values only_trip(ir_builder *b, ir_values initial, ir_for_body *body, void *state)
+{
+    ir_trip trip = {.carried = initial};
+    body(b, 0, &trip, state);
+    ir_values results = {0};
+    for (size_t i = 0; i < trip.next.count; i++)
+        ARRAY_PUSH(b->memory, results, trip.next.at[i]);
+    for (size_t i = 0; i < trip.scanned.count; i++)
+        ARRAY_PUSH(b->memory, results, ir_unsqueeze(b, trip.scanned.at[i], LIST(0)));
+    return results;
+}
+
 ir_values ir_for(ir_builder *b, dim count, ir_values initial, ir_for_body *body, void *state)
 {
+    if (count == 1) /* as in a recurrent cell, which is exported as a sequence of one step */
+        return only_trip(b, initial, body, state);
     counted_loop loop = {count, body, state};
     ir_values carried = with_first(b, ir_integer(b, TVMB_I64, 0), initial);
     ir_value *condition = is_below(b, 0, count);

@@ -23,6 +23,9 @@ typedef struct span {
 /* Counts a negative index from the end, and brings it to between `low` and `high`. */
 static dim place_index(dim_table *dims, dim index, dim size, dim low, dim high)
 {
+    /* The expression for a size does not always show that it is at least 0. */
+    if (high == size && (index == 0 || index == size))
+        return index;
     dim from_end =
         dim_max(dims, dim_add(dims, dim_max(dims, index, -DIM_ANY_SIZE.high - 1), size), low);
     return dim_min(dims, dim_select(dims, dim_less(dims, index, 0), from_end, index), high);
@@ -42,6 +45,9 @@ static ir_value *slice_axis(ir_builder *b, ir_value *x, int axis, span given)
     dim end = place_index(dims, given.end, size, dim_subtract(dims, 0, is_backward), high);
     dim distance = dim_select(dims, is_backward, dim_subtract(dims, start, end),
                               dim_subtract(dims, end, start));
+    /* For x[-n:], this form lets a later broadcast against the whole axis be proved. */
+    if (is_backward == 0 && end == size && dim_is_constant(given.start) && given.start < 0)
+        distance = dim_min(dims, size, -given.start);
     dim stride = dim_select(dims, is_backward, dim_subtract(dims, 0, step), step);
     dim count = dim_ceil_divide(dims, dim_max(dims, distance, 0), stride);
     return ir_slice(b, x, axis, start, count, step);
