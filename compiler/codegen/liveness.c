@@ -120,3 +120,17 @@ basic_blocks find_liveness(assembly *code)
         spread(code->memory, live, &usages[live]);
     return blocks;
 }
+
+/* Live sets ascend. */
+bool is_live_out(const basic_block *block, reg wanted)
+{
+    size_t low = 0;
+    for (size_t high = block->live_out.count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (block->live_out.at[middle] < wanted)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < block->live_out.count && block->live_out.at[low] == wanted;
+}

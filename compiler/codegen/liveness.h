@@ -17,6 +17,10 @@ typedef ARRAY(basic_block *) basic_blocks;
 
 /* Splits the finished code into blocks, in order, and finds the registers live at their edges. */
 basic_blocks find_liveness(assembly *code);
+bool is_live_out(const basic_block *block, reg wanted);
+
+/* Removes needless scalar moves. What is live at the blocks' edges does not change. */
+void coalesce_moves(basic_blocks blocks);
 
 /* Visits the operands of an instruction that are registers other than constants. */
 typedef struct register_cursor {

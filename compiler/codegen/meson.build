@@ -2,6 +2,7 @@ compiler_sources += files(
     'arena_plan.c',
     'assembly.c',
     'calls.c',
+    'coalesce.c',
     'control.c',
     'image.c',
     'liveness.c',

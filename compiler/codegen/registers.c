@@ -47,20 +47,6 @@ static void release_after(releaser *r, instruction *at)
     }
 }
 
-/* Live sets ascend. */
-static bool is_live_out(const basic_block *block, reg wanted)
-{
-    size_t low = 0;
-    for (size_t high = block->live_out.count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (block->live_out.at[middle] < wanted)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < block->live_out.count && block->live_out.at[low] == wanted;
-}
-
 /* Releases what was kept for another path: the other branch, or another trip. */
 static void release_on_entry(releaser *r, const basic_block *block)
 {
@@ -191,6 +177,7 @@ void assembly_finish(assembly *code, image_function *function)
     memcpy(function->register_counts, function->constant_counts, sizeof function->register_counts);
 
     basic_blocks blocks = find_liveness(code);
+    coalesce_moves(blocks);
     add_releases(code, blocks);
     allocator a = {
         .code = code,

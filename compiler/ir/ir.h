@@ -126,8 +126,10 @@ struct ir_node {
     ir_node *next;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `node` is declared here. */
 #define IR_FOR_EACH_NODE(node, region) \
     for (ir_node *node = (region)->first; (node); (node) = (node)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* What one of a function's results is for. */
 typedef struct ir_output {

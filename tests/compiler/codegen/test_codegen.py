@@ -81,6 +81,18 @@ def test_scalar_instructions_give_what_the_kernels_give(dtype):
             np.testing.assert_array_equal(got, wanted[row], f"{name}({x}, {y})", strict=True)
 
 
+def test_a_scalar_loop_is_only_its_arithmetic():
+    body = [node("add", ["a", "b"], "sum"), node("add", ["so_far", "i"], "total")]
+    nodes = [node("constant", [], "one", dtype="i64", value=1)]
+    nodes += loop(["start", "one", "start"], "p q r", ["a", "b", "so_far"], body, ["b", "sum", "total"])
+    executable = compiled({"trips": ["i64"]}, nodes, ["p", "r"])
+    code = instructions(executable)
+    trip = code[code.index("jump_unless") + 1 : code.index("jump_if")]
+    assert trip.count("imove") <= 2, "only the pair that rotates is moved"
+    assert set(trip) == {"iadd", "iless", "imove"}
+    assert run(executable, 10) == [55, 45]
+
+
 @pytest.mark.parametrize("shape", [[], [3]])
 def test_a_loop_may_rotate_what_it_carries(shape):
     inputs = {"trips": ["i64"], **{name: ["f32", *shape] for name in "xyz"}}
