@@ -53,12 +53,12 @@ static void run_region(void *argument, region part)
     int input_count = plan->code.input_count;
     int64_t position = part.first_row < plan->rows.size ? 0 : part.first_row / plan->rows.size;
     int64_t row = part.first_row - position * plan->rows.size;
-    walk_cursor cursor;
+    walk_cursor cursor = {0};
     walk_seek(&plan->outer, &cursor, position);
 
     for (int64_t left = part.rows; left > 0; row = 0) {
         tile tiles[WALK_MAX_OPERANDS];
-        for (int i = 0; i < plan->outer.operand_count; i++) {
+        for (int i = 0; i <= input_count; i++) {
             const tvmb_view *view = i < input_count ? job->inputs[i] : job->output;
             tile whole = {element_address(view->dtype, view->data, cursor.offsets[i]),
                           plan->rows.strides[i], plan->columns.strides[i]};
@@ -115,9 +115,8 @@ void copy_in_parallel(const tvmb_view *destination, const tvmb_view *source, tvm
 static void epilogue_operands(const tvmb_call *call, const tvmb_view *operands[WALK_MAX_OPERANDS])
 {
     operands[0] = call->outputs[0];
-    for (int i = 2; i < call->input_count; i++)
-        operands[i - 1] = call->inputs[i];
-    operands[call->input_count - 1] = call->outputs[0];
+    for (int i = 1; i < WALK_MAX_OPERANDS; i++)
+        operands[i] = i + 1 < call->input_count ? call->inputs[i + 1] : call->outputs[0];
 }
 
 void epilogue_plan(mapping *plan, program epilogue, const tvmb_call *call, loop_finder *find_loop)

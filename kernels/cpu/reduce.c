@@ -149,9 +149,9 @@ static void fold_part(const reduce_job *job, scalar *totals, const side_cursor *
     for (int64_t i = 0; i < kept->length; i++)
         totals[i] = identity;
 
+    side_cursor reduced = {0};
     int64_t end = plan->reduced.block_count * (part + 1) / plan->parts;
     for (int64_t block = plan->reduced.block_count * part / plan->parts; block < end; block++) {
-        side_cursor reduced;
         side_seek(&plan->reduced, &reduced, block);
         if (plan->prologue.step_count > 0) {
             fold_prologue(job, totals, kept, &reduced);
@@ -167,7 +167,7 @@ static void reduce_blocks(void *argument, int64_t begin, int64_t end, int worker
     (void)worker;
     const reduce_job *job = argument;
     for (int64_t block = begin; block < end; block++) {
-        side_cursor kept;
+        side_cursor kept = {0};
         side_seek(&job->plan->kept, &kept, block);
         scalar totals[WIDE_RUN];
         fold_part(job, totals, &kept, 0);
@@ -182,7 +182,7 @@ static void reduce_part(void *argument, int64_t index, int worker)
     const reduce_job *job = argument;
     const reduce_side *side = &job->plan->kept;
     int64_t part = index / side->block_count;
-    side_cursor kept;
+    side_cursor kept = {0};
     side_seek(side, &kept, index % side->block_count);
     fold_part(job, job->partial_totals + part * side->element_count + kept.number, &kept, part);
 }

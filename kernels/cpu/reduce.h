@@ -28,6 +28,6 @@ typedef struct reduction {
 /* Returns the size of the scratch. */
 size_t reduce_plan(reduction *plan, const tvmb_call *call, loop_finder *find_loop,
                    fold_finder *find_fold);
-tvmb_status reduce_run(const tvmb_call *call, const void *plan, tvmb_context *context);
+tvmb_status reduce_run(const tvmb_call *call, const void *opaque, tvmb_context *context);
 
 #endif

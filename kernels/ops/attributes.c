@@ -113,7 +113,7 @@ uint64_t attributes_hash(const attribute_info *schema, const void *attributes, u
 {
     for (const attribute_info *field = schema; field->name; field++) {
         content value = content_of(field, attributes);
-        seed = value.bytes && value.size > 0 ? XXH64(value.bytes, value.size, seed) : seed + 1;
+        seed = XXH3_64bits_withSeed(value.size > 0 ? value.bytes : "", value.size, seed);
     }
     return seed;
 }

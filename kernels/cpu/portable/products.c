@@ -244,12 +244,12 @@ static void fill_conv(block *target, const tvmb_call *call)
     set_right(&terms, &matrix, &panels);
     int64_t group = target->part.first_column / (w->shape[last] / attributes->groups);
 
-    int64_t pixels[BLOCK_ROWS][TVMB_MAX_RANK];
+    int64_t pixels[BLOCK_ROWS][TVMB_MAX_RANK] = {0};
     for (int64_t row = 0; row < target->part.rows; row++)
         unravel(target->part.first_row + row, last, call->outputs[0]->shape, pixels[row]);
 
     for (int64_t first = 0; first < matrix.shape[0]; first += terms.depth) {
-        int64_t tap[TVMB_MAX_RANK];
+        int64_t tap[TVMB_MAX_RANK] = {0};
         unravel(first / terms.depth, last - 1, w->shape, tap);
         for (int64_t row = 0; row < target->part.rows; row++) {
             int64_t offset = tapped_pixel(call, pixels[row], tap);

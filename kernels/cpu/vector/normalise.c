@@ -26,11 +26,11 @@ static void for_each_row(const tvmb_call *call, int64_t cost, range_task *task,
 /* A row, and what its terms are made with. The offset comes in two parts, because the mean of large
  * and close values has more digits than a float holds. */
 typedef struct row {
-    const float *x;
-    float *y;
     vfloat offset;
     vfloat offset_rest;
     vfloat factor;
+    const float *x;
+    float *y;
     const float *scale;
     const float *bias;
 } row;
@@ -77,8 +77,8 @@ static void softmax_rows(void *argument, int64_t begin, int64_t end, int worker)
     const softmax_attributes *attributes = call->attributes;
     int64_t length = row_length(call);
     for (int64_t at = begin * length; at < end * length; at += length) {
-        row terms = {(const float *)call->inputs[0]->data + at,
-                     (float *)call->outputs[0]->data + at};
+        row terms = {.x = (const float *)call->inputs[0]->data + at,
+                     .y = (float *)call->outputs[0]->data + at};
         terms.offset = vf_splat((float)fold_series(REDUCE_MAX, array_terms, terms.x, length));
         double sum = fold_series(REDUCE_SUM, exponentials, &terms, length);
         if (attributes->logarithm) {
