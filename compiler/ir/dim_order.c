@@ -4,8 +4,8 @@
 #include "kernels/base/integer.h"
 
 enum {
-    PROOF_DEPTH = 3,     /* of min and max that a proof opens: a clamped slice needs three */
-    BROADCAST_SIZES = 8, /* that one broadcast keeps as a set */
+    PROOF_DEPTH = 3,      /* of min and max that a proof opens: a clamped slice needs three */
+    BROADCAST_SIZES = 64, /* that one broadcast keeps as a set; past this, each op nests deeper */
 };
 
 /* Whether the sum is never below `bound`. A min or max among its terms is one of its operands. */

@@ -1,5 +1,6 @@
 /* Evaluating ops on small tensors of dims, so that an exporter's shape arithmetic never becomes
  * tensor work. */
+#include "compiler/ir/dim_forms.h"
 #include "compiler/ir/fold.h"
 #include "compiler/ir/node.h"
 #include "kernels/base/view.h"
@@ -15,8 +16,22 @@ static dim divide_toward_zero(dim_table *dims, dim x, dim y)
 {
     if (dim_range_of(dims, y).low < 1)
         return DIM_VARIES;
-    return dim_select(dims, dim_less(dims, x, 0), dim_ceil_divide(dims, x, y),
-                      dim_floor_divide(dims, x, y));
+    dim negative = dim_less(dims, x, 0);
+    dim rounded_up = dim_ceil_divide(dims, x, y);
+    return dim_select(dims, negative, rounded_up, dim_floor_divide(dims, x, y));
+}
+
+/* The algebra takes it that nothing overflows, but tensors wrap. A multiplier that fills half the
+ * dtype's bits is a sign of a hash or a seed, which is left to be computed as it is written. */
+static bool may_wrap(const dim_table *dims, dim value, tvmb_dtype dtype)
+{
+    int64_t limit = dtype == TVMB_I32 ? UINT16_MAX : UINT32_MAX;
+    dim_sum sum = dim_as_sum(dims, value);
+    for (int i = 0; i < sum.count; i++) {
+        if (sum.coefficients[i] > limit || sum.coefficients[i] < -limit)
+            return true;
+    }
+    return false;
 }
 
 /* One step of a program on dims, or DIM_VARIES if they cannot express it. */
@@ -61,7 +76,7 @@ static bool run_program(ir_builder *b, program code, dim *results)
             return false;
         results[i] = step->function == FN_CONSTANT ? dim_of(b->dims, step->value.i)
                                                    : apply_step(b->dims, step, results);
-        if (results[i] == DIM_VARIES)
+        if (results[i] == DIM_VARIES || may_wrap(b->dims, results[i], step->dtype))
             return false;
         results[i] = narrow_dim(b, step->dtype, results[i]);
     }

@@ -1,6 +1,7 @@
 /* The ops that only the compiler knows: their schemas, and the shape rules of those that have one.
  */
 #include "compiler/ir/ir.h"
+#include "kernels/base/checked.h"
 
 #include <limits.h>
 #include <string.h>
@@ -31,8 +32,8 @@ static tvmb_status give_shape(shape_query *query, const dim_list *shape)
 static tvmb_status reshape_rule(shape_query *query)
 {
     TRY(give_shape(query, &((const shape_attributes *)query->attributes)->shape));
-    return query->require(query, RELATION_EQUAL, product_of(query, query->inputs),
-                          product_of(query, query->outputs),
+    dim count = product_of(query, query->inputs);
+    return query->require(query, RELATION_EQUAL, count, product_of(query, query->outputs),
                           "the reshape changes the number of elements");
 }
 
@@ -69,19 +70,30 @@ static tvmb_status transpose_rule(shape_query *query)
     return NULL;
 }
 
+static const char slice_complaint[] = "the slice reaches outside its axis";
+
 /* Requires 0 <= low and end <= size, except of an empty slice, which may lie anywhere. */
 static tvmb_status require_inside(shape_query *query, dim low, dim end, dim taken, dim size)
 {
-    static const char complaint[] = "the slice reaches outside its axis";
     dim any = query->apply(query, DIM_MIN, taken, 1);
     if (query->apply(query, DIM_LESS, low, 0) != 0) {
         low = query->apply(query, DIM_MULTIPLY, any, low);
-        TRY(query->require(query, RELATION_AT_MOST, 0, low, complaint));
+        TRY(query->require(query, RELATION_AT_MOST, 0, low, slice_complaint));
     }
     if (query->apply(query, DIM_LESS, size, end) == 0)
         return NULL;
     end = query->apply(query, DIM_MULTIPLY, any, end);
-    return query->require(query, RELATION_AT_MOST, end, size, complaint);
+    return query->require(query, RELATION_AT_MOST, end, size, slice_complaint);
+}
+
+/* Dims wrap, which could bring the end of a wild slice back inside its axis. */
+static bool slice_overflows(dim first, dim taken, dim step)
+{
+    if (!dim_is_constant(first) || taken < 1 || !dim_is_constant(step))
+        return false;
+    int64_t span, last;
+    return first == INT64_MAX || !checked_multiply(taken - 1, step, &span) ||
+           !checked_add(first, span, &last) || last == INT64_MAX;
 }
 
 static tvmb_status slice_rule(shape_query *query)
@@ -97,6 +109,8 @@ static tvmb_status slice_rule(shape_query *query)
         dim first = slice->starts.at[axis];
         dim taken = slice->sizes.at[axis];
         dim step = slice->steps.at[axis];
+        if (slice_overflows(first, taken, step))
+            return refuse(slice_complaint);
         dim span =
             query->apply(query, DIM_MULTIPLY, query->apply(query, DIM_SUBTRACT, taken, 1), step);
         dim last = query->apply(query, DIM_ADD, first, span);

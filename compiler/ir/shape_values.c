@@ -80,7 +80,8 @@ static bool has_fixed_inputs(const ir_node *node)
     return true;
 }
 
-/* Where element `*index` of a view lies in its operand. False if that is not fixed. */
+/* Where element `*index` of a view lies in its operand. False if that is not fixed, or is outside
+ * it, as in a slice that only a run-time check will refuse. */
 static bool trace_view(dim_table *dims, const ir_node *view, int64_t *index)
 {
     tensor_type operand = ir_type_of(view->inputs[0]);
@@ -93,9 +94,10 @@ static bool trace_view(dim_table *dims, const ir_node *view, int64_t *index)
     for (int axis = x->rank - 1; axis >= 0; rest /= x->shape[axis--])
         position =
             dim_add(dims, position, dim_multiply(dims, rest % x->shape[axis], strides.at[axis]));
-    if (dim_is_constant(position))
+    bool inside = position >= 0 && position < ir_static_count(view->inputs[0]);
+    if (inside)
         *index = position;
-    return dim_is_constant(position);
+    return inside;
 }
 
 /* The part that element `*index` of a concatenation comes from, and where it lies there. */
