@@ -11,7 +11,7 @@ typedef struct group {
 } group;
 
 typedef struct survey {
-    table open;    /* by left operand, region and whether there is a bias */
+    table open;    /* by left operand, rows of weights, region and whether there is a bias */
     table leaders; /* by the first member */
 } survey;
 
@@ -38,7 +38,8 @@ static ir_value *find_groups(ir_builder *b, ir_node *node, void *state)
     survey *found = state;
     if (!can_combine(node))
         return NULL;
-    uintptr_t key[] = {node->inputs[0]->id, (uintptr_t)node->parent, has_epilogue(node)};
+    uintptr_t key[] = {node->inputs[0]->id, (uintptr_t)node->inputs[1]->shape[0],
+                       (uintptr_t)node->parent, has_epilogue(node)};
     table_value *entry = table_put(b->memory, &found->open, key, sizeof key);
     group *joined = entry->pointer;
     if (!joined || joined->count == OP_MAX_INPUTS) {

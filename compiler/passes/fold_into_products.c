@@ -53,17 +53,19 @@ static ir_value *fold_scale(ir_builder *b, const affine *layer, function_id func
 {
     ir_value *weights = layer->product->inputs[1];
     ir_value *factors = folded(b, ir_binary(b, function, ir_number(b, scale->dtype, 1), scale));
-    if (weights->uses > 1 || !is_finite(factors) || (layer->bias && !is_finite(layer->bias)))
+    if (weights->uses > 1)
         return NULL;
     factors = ir_reshape(b, factors, LIST(ir_static_count(factors)));
-    ir_value *inputs[] = {layer->product->inputs[0],
-                          folded(b, ir_binary(b, FN_MULTIPLY, weights, factors))};
+    weights = folded(b, ir_binary(b, FN_MULTIPLY, weights, factors));
+    ir_value *bias =
+        layer->bias ? folded(b, ir_binary(b, FN_MULTIPLY, layer->bias, factors)) : NULL;
+    if (!is_finite(factors) || !is_finite(weights) || (bias && !is_finite(bias)))
+        return NULL;
+
+    ir_value *inputs[] = {layer->product->inputs[0], weights};
     b->source = layer->product->source;
     ir_value *product = rebuild(b, layer->product, inputs);
-    if (!layer->bias)
-        return product;
-    return ir_binary(b, FN_ADD, product,
-                     folded(b, ir_binary(b, FN_MULTIPLY, layer->bias, factors)));
+    return bias ? ir_binary(b, FN_ADD, product, bias) : product;
 }
 
 static ir_value *fold_channel_constant(ir_builder *b, const ir_node *node, function_id function)

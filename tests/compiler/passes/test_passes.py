@@ -8,7 +8,7 @@ import onnx.numpy_helper
 import pytest
 
 import tvmb
-from support.onnx_text import Model, i64, noise, parse
+from support.onnx_text import Model, f32, i64, noise, parse
 
 
 def optimised(graph, inputs, **weights):
@@ -136,6 +136,22 @@ def test_products_of_one_operand_are_combined():
     )
     assert kernels(after) == ["matmul"]
     assert "packed f32[8, 9]" in after
+
+
+def test_products_that_cannot_both_run_are_not_combined():
+    model = Model("""(bool c, float[n, k] x) => (float[?, ?] y)
+        <float[2, 1] two = {1, 2}, float[3, 1] three = {1, 2, 3}> {
+        y = If(c) <then_branch = a () => (float[?, ?] r) {
+                       p = MatMul(x, two)  q = MatMul(x, three)  r = Concat<axis = 0>(p, q) },
+                   else_branch = b () => (float[?, ?] s) { s = Neg(x) }> }""")
+    model.gives([np.array(False), noise(2, 2)], -noise(2, 2))
+
+
+def test_a_scale_that_would_overflow_the_weights_is_not_folded():
+    model = Model("""(float[n, 2] x) => (float[n, 1] y)
+        <float[2, 1] w = {1e10, 1}, float scale = {1e30}> {
+        p = MatMul(x, w)  y = Mul(p, scale) }""")
+    model.gives([f32([[0, 1]])], f32([[1e30]]))
 
 
 def test_a_convolutional_block_stays_channels_last_with_its_batch_norm_folded():
