@@ -84,7 +84,9 @@ def test_scalar_instructions_give_what_the_kernels_give(dtype):
 def test_a_scalar_loop_is_only_its_arithmetic():
     body = [node("add", ["a", "b"], "sum"), node("add", ["so_far", "i"], "total")]
     nodes = [node("constant", [], "one", dtype="i64", value=1)]
-    nodes += loop(["start", "one", "start"], "p q r", ["a", "b", "so_far"], body, ["b", "sum", "total"])
+    nodes += loop(
+        ["start", "one", "start"], "p q r", ["a", "b", "so_far"], body, ["b", "sum", "total"]
+    )
     executable = compiled({"trips": ["i64"]}, nodes, ["p", "r"])
     code = instructions(executable)
     trip = code[code.index("jump_unless") + 1 : code.index("jump_if")]
