@@ -17,7 +17,7 @@
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/sqrt.h>
 
-/* SIMDe 0.7 lacks these two. Like the instructions, they touch no memory outside the mask. */
+/* SIMDe 0.7 lacks the following. Like the instructions, they touch no memory outside the mask. */
 static inline simde__m512 emulated_load(unsigned mask, const float *from)
 {
     simde__m512 value = {0};
@@ -36,9 +36,17 @@ static inline void emulated_store(float *to, unsigned mask, simde__m512 value)
     }
 }
 
+typedef uint8_t emulated_bytes __attribute__((vector_size(16)));
+typedef int32_t emulated_words __attribute__((vector_size(64)));
+
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 #undef _mm512_maskz_loadu_ps
 #undef _mm512_mask_storeu_ps
+#undef _mm512_cvtepu8_epi32
+#undef _mm512_cvtepi32_epi8
+#define _mm512_cvtepu8_epi32(x) __builtin_convertvector((emulated_bytes)(x), emulated_words)
+#define _mm512_cvtepi32_epi8(x) \
+    (__m128i) __builtin_convertvector((emulated_words)(x), emulated_bytes)
 #define _mm512_maskz_loadu_ps emulated_load
 #define _mm512_mask_storeu_ps emulated_store
 /* NOLINTEND(bugprone-reserved-identifier) */

@@ -276,6 +276,17 @@ static tvmb_status run_guarded(const tvmb_implementation *kernel, const tvmb_cal
     return status;
 }
 
+static void add_emulated(tvmb_registry *registry)
+{
+#ifdef EMULATES_AVX512
+    extern const tvmb_implementation *const vector_implementations_emulated[];
+    for (size_t i = 0; vector_implementations_emulated[i]; i++)
+        assert_ok(tvmb_registry_add(registry, vector_implementations_emulated[i]));
+#else
+    (void)registry;
+#endif
+}
+
 /* The op's available implementations, from the highest priority down, and then NULL. */
 static const tvmb_implementation *implementation_of(op_id op, int index)
 {
@@ -286,6 +297,7 @@ static const tvmb_implementation *implementation_of(op_id op, int index)
     static const tvmb_implementation *listed[OP_COUNT][MOST_EACH + 1];
     if (!registry) {
         assert_ok(tvmb_registry_create(&registry));
+        add_emulated(registry);
         int counts[OP_COUNT] = {0};
         for (size_t i = 0; tvmb_registry_implementation(registry, i); i++) {
             const tvmb_implementation *kernel = tvmb_registry_implementation(registry, i);

@@ -1,6 +1,17 @@
+# The AVX-512 kernels, built over SIMDe so that they are also tested where there is only AVX2.
+emulation = declare_dependency()
+if 'avx512' in vector_flags and cc.has_header('simde/x86/avx512.h')
+    emulation = declare_dependency(
+        compile_args: '-DEMULATES_AVX512',
+        link_with: static_library(
+            'vector-emulated', vector_sources, include_directories: includes,
+            c_args: [avx2_flags, '-Wno-psabi', '-include', 'tests/kernels/emulated_avx512.h'],
+            override_options: ['optimization=1']))
+endif
+
 kernel_harness = declare_dependency(
     link_with: static_library('kernel-harness', 'harness.c',
-                              dependencies: [runtime_internals, cmocka]),
+                              dependencies: [emulation, runtime_internals, cmocka]),
     dependencies: [runtime_internals, cmocka])
 
 foreach folder, names : {
