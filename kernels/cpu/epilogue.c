@@ -20,12 +20,13 @@ static int beside(program code, int at, function_id function, function_id other,
     return at;
 }
 
-static int match_bound(program code, int at, function_id function, float *bound)
+static int match_bound(program code, int at, function_id function, bool *has_bound, float *bound)
 {
     const program_step *constant = NULL;
     int rest = beside(code, at, function, FN_CONSTANT, &constant);
     if (rest == at || isnan(constant->value.f))
         return at;
+    *has_bound = true;
     *bound = (float)constant->value.f;
     return rest;
 }
@@ -45,11 +46,7 @@ static int match_activation(program code, int at, finish *form)
         return rest;
     }
 
-    rest = match_bound(code, at, FN_MINIMUM, &form->high);
-    rest = match_bound(code, rest, FN_MAXIMUM, &form->low);
-    if (rest != at)
-        form->activation = ACTIVATION_CLAMP;
-    return rest;
+    return at;
 }
 
 static bool is_bias(const tvmb_view *extra, const tvmb_view *output)
@@ -83,12 +80,14 @@ static int match_addend(program code, int at, const tvmb_call *call,
 void product_epilogue_plan(product_epilogue *plan, program code, const tvmb_call *call,
                            loop_finder *find_loop)
 {
-    finish form = {.low = -INFINITY, .high = INFINITY};
+    finish form = {0};
     int bias = 0;
     int residual = 0;
     int at = 0;
     if (code.count) {
         at = match_activation(code, (int)code.count - 1, &form);
+        at = match_bound(code, at, FN_MINIMUM, &form.has_high, &form.high);
+        at = match_bound(code, at, FN_MAXIMUM, &form.has_low, &form.low);
         at = match_addend(code, at, call, is_residual, &residual);
         at = match_addend(code, at, call, is_bias, &bias);
     }

@@ -6,19 +6,21 @@
 
 typedef enum activation_kind {
     ACTIVATION_NONE,
-    ACTIVATION_CLAMP,
+
     ACTIVATION_GELU,
     ACTIVATION_GELU_TANH,
     ACTIVATION_SILU,
 } activation_kind;
 
-/* activation((sum + bias) + residual), each part being optional. */
+/* activation(min(max((sum + bias) + residual, low), high)), each part being optional. */
 typedef struct finish {
     const float *bias;     /* one for each column */
     const float *residual; /* laid out as the output is */
-    activation_kind activation;
-    float low; /* the bounds of a clamp */
+    bool has_low;
+    bool has_high;
+    float low;
     float high;
+    activation_kind activation;
 } finish;
 
 /* Either a finish, or a general program to run on the stored product. */

@@ -74,7 +74,7 @@ SIMD_INLINE vfloat vf_exp2_quick(vfloat x)
     return x;
 }
 
-/* Within 2 ulp, through the denormals. */
+/* Within 2e-7 of the result, through the denormals. */
 SIMD_INLINE vfloat vf_exp(vfloat x)
 {
     static const float fit[] = {
@@ -91,7 +91,7 @@ SIMD_INLINE vfloat vf_exp(vfloat x)
     return vf_polynomial(rest, fit, COUNT_OF(fit)) * first * second;
 }
 
-/* Within 2 ulp. */
+/* Within 2e-7 of the result. */
 SIMD_INLINE vfloat vf_log(vfloat x)
 {
     static const float fit[] = {-0.0763446018F, 0.127615631F,  -0.1316019F,
@@ -113,7 +113,7 @@ SIMD_INLINE vfloat vf_log(vfloat x)
     return vf_select(vf_equal(x, vf_zero()), vf_splat(-INFINITY), result);
 }
 
-/* Within 3 ulp. */
+/* Within 3e-7 of the result. */
 SIMD_INLINE vfloat vf_tanh(vfloat x)
 {
     static const float fit[] = {-0.00571704051F, 0.0206505824F, -0.0537434965F, 0.133314908F,
@@ -126,7 +126,7 @@ SIMD_INLINE vfloat vf_tanh(vfloat x)
     return vf_copy_sign(vf_select(vf_less(magnitude, vf_splat(0.625F)), near, far), x);
 }
 
-/* Within 2 ulp. */
+/* Within 2e-7 of the result. */
 SIMD_INLINE vfloat vf_erf(vfloat x)
 {
     static const float near_fit[] = {7.88912075e-05F, -0.000802084163F, 0.00518953521F,
@@ -143,7 +143,7 @@ SIMD_INLINE vfloat vf_erf(vfloat x)
     return vf_copy_sign(vf_select(vf_less(magnitude, vf_splat(1)), near, far), x);
 }
 
-/* Within 4 ulp. */
+/* Within 3e-7 of the result. */
 SIMD_INLINE vfloat vf_sigmoid(vfloat x)
 {
     vfloat decay = vf_exp(-vf_abs(x));

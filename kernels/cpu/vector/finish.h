@@ -5,7 +5,7 @@
 #include "kernels/cpu/epilogue.h"
 #include "kernels/cpu/simd.h"
 
-/* Applies the activation in place, unless it is none or a clamp, to `columns` floats of each row
+/* Applies the activation in place to `columns` floats of each row
  * `out + offsets[row]`. */
 void SIMD_NAME(activate_rows)(activation_kind kind, float *out, const int64_t *offsets, int rows,
                               int64_t columns);
@@ -13,7 +13,7 @@ void SIMD_NAME(activate_rows)(activation_kind kind, float *out, const int64_t *o
 static inline void finish_rows(const finish *ending, float *out, const int64_t *offsets, int rows,
                                int64_t columns)
 {
-    if (ending->activation > ACTIVATION_CLAMP)
+    if (ending->activation != ACTIVATION_NONE)
         SIMD_NAME(activate_rows)(ending->activation, out, offsets, rows, columns);
 }
 
@@ -34,11 +34,15 @@ SIMD_INLINE void finish_sums(const finish *ending, vfloat *sums, int rows, int v
             sums[i] += vf_load_up_to(row + i % vectors * SIMD_WIDTH, lanes);
         }
     }
-    if (ending->activation == ACTIVATION_CLAMP) {
+    if (ending->has_low) {
         UNROLLED
         for (int i = 0; i < rows * vectors; i++)
-            sums[i] =
-                vf_at_most(vf_at_least(sums[i], vf_splat(ending->low)), vf_splat(ending->high));
+            sums[i] = vf_at_least(sums[i], vf_splat(ending->low));
+    }
+    if (ending->has_high) {
+        UNROLLED
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i] = vf_at_most(sums[i], vf_splat(ending->high));
     }
     UNROLLED
     for (int i = 0; i < rows * vectors; i++)

@@ -34,6 +34,12 @@ static inline const float *matrix_at(const matrix *of, int64_t row, int64_t colu
            column % PANEL_WIDTH * of->column_stride;
 }
 
+/* Into L2. The address may lie outside every object, so it is not made by pointer arithmetic. */
+SIMD_INLINE void prefetch(uintptr_t address)
+{
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* Writes one vector's width of a panel, with zeros after `columns`. */
 void SIMD_NAME(matrix_pack_lanes)(float *to, const matrix *from, int64_t row, int64_t rows,
                                   int64_t column, int columns);

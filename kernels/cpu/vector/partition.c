@@ -99,6 +99,7 @@ int64_t SIMD_NAME(partition_block)(const partition *cut, int64_t index, product_
     block->column = block_start(cut->columns, cut->column_unit, cut->column_blocks, across);
     block->columns =
         block_start(cut->columns, cut->column_unit, cut->column_blocks, across + 1) - block->column;
+    block->streams_rows = cut->column_blocks == 1 && down > 0;
     return row;
 }
 

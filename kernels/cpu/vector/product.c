@@ -49,10 +49,10 @@ int64_t SIMD_NAME(product_packing_size)(int64_t length)
     return int_max(SMALL_PIECE_FLOATS, int_min(length, PIECE_DEPTH) * WIDEST_STRIP);
 }
 
-/* Tiles differ by one row at most, since very short ones would leave the multipliers idle. */
-static void multiply_piece(const product_block *block, product_tile work, int tiles)
+/* Tiles differ by one row at most, since very short ones would leave the multipliers idle. Each
+ * prefetches from `share` bytes after the one before. */
+static void multiply_piece(const product_block *block, product_tile work, int tiles, int64_t share)
 {
-    int64_t share = work.taps * work.depth * work.pace / 2;
     int shorter = block->rows / tiles;
     int longer_tiles = block->rows % tiles;
     for (int index = 0; index < tiles; index++) {
@@ -64,11 +64,33 @@ static void multiply_piece(const product_block *block, product_tile work, int ti
     }
 }
 
+/* The tiles share out the prefetching of the piece that starts at `next`, in panels. */
+static int64_t prefetch_weights(product_tile *work, uintptr_t next, int tiles)
+{
+    work->ahead = next;
+    work->ahead_stride = work->panel_stride * (int64_t)sizeof(float);
+    work->pace = (2 * PANEL_WIDTH * (int)sizeof(float) + tiles - 1) / tiles;
+    return work->taps * work->depth * work->pace / 2;
+}
+
+/* Each tile prefetches the rows and results of the next but one, taking rows to lie end to end. */
+static int64_t prefetch_rows(product_tile *work)
+{
+    int panels = ((int)work->columns + PANEL_WIDTH - 1) / PANEL_WIDTH;
+    int64_t tile_bytes = TILE_ROWS * work->depth * (int64_t)sizeof(float);
+
+    work->ahead = (uintptr_t)work->sources[0] + 2 * tile_bytes;
+    work->pace = (2 * TILE_ROWS * (int)sizeof(float) + panels - 1) / panels;
+    work->ahead_stride = work->depth * work->pace / 2;
+    work->results_ahead = 2 * TILE_ROWS * (work->offsets[1] - work->offsets[0]);
+    return tile_bytes;
+}
+
 static int64_t piece_width(const product_block *block, int length, int tiles)
 {
     int strip = tile_vectors((block->rows + tiles - 1) / tiles) * SIMD_WIDTH;
-    bool large = block->rows >= MANY_ROWS && length <= SHORT_SUM && block->weights.padded &&
-                 block->column % PANEL_WIDTH == 0;
+    bool large = (block->rows >= MANY_ROWS || block->streams_rows) && length <= SHORT_SUM &&
+                 block->weights.padded && block->column % PANEL_WIDTH == 0;
     int strips = (large ? LARGE_PIECE_FLOATS : SMALL_PIECE_FLOATS) / (strip * length);
     return int_max(strips, 1) * strip;
 }
@@ -83,8 +105,6 @@ static void multiply_across(const product_block *block, product_tile *work, cons
     int64_t end = block->column + block->columns;
     for (work->column = block->column; work->column < end; work->column += width) {
         work->columns = int_min(width, end - work->column);
-        work->ahead = 0;
-        work->pace = 0;
         if (can_read_in_place(block, work)) {
             work->weights = matrix_at(weights, work->start, work->column);
             work->tap_rows = tap_rows;
@@ -93,16 +113,21 @@ static void multiply_across(const product_block *block, product_tile *work, cons
         } else {
             pack_piece(block, work, tap_rows);
         }
-        if (weights->padded && work->tap_rows) {
+
+        int64_t share;
+        if (block->streams_rows && tiles > 1 && width >= block->columns) {
+            share = prefetch_rows(work);
+        } else if (weights->padded && work->tap_rows) {
             bool turns = work->column + width >= end;
             int64_t row = turns ? next_row : tap_rows[0] + work->start;
-            int64_t panels =
-                ((turns ? block->column : work->column + width) - work->column) / PANEL_WIDTH;
-            work->ahead = (panels * weights->panel_stride + (row - work->start) * PANEL_WIDTH) *
-                          (int64_t)sizeof(float);
-            work->pace = (2 * PANEL_WIDTH * (int)sizeof(float) + tiles - 1) / tiles;
+            int64_t panel = (turns ? block->column : work->column + width) / PANEL_WIDTH;
+            int64_t next = panel * weights->panel_stride + row * PANEL_WIDTH;
+            share = prefetch_weights(work, (uintptr_t)weights->data + next * sizeof(float), tiles);
+        } else {
+            work->ahead = (uintptr_t)work->weights;
+            share = work->ahead_stride = work->pace = 0;
         }
-        multiply_piece(block, *work, tiles);
+        multiply_piece(block, *work, tiles, share);
     }
 }
 
@@ -130,7 +155,7 @@ void SIMD_NAME(product_multiply)(const product_block *block)
         work.column = block->column;
         work.columns = block->columns;
         work.ending = ending;
-        multiply_piece(block, work, (block->rows + TILE_ROWS - 1) / TILE_ROWS);
+        multiply_piece(block, work, (block->rows + TILE_ROWS - 1) / TILE_ROWS, 0);
         return;
     }
 

@@ -31,6 +31,8 @@ typedef struct product_block {
     float *packing;         /* room for product_packing_size floats */
     bool by_dots;           /* what product_suits_dots said of the whole product */
     bool continues_down; /* the next block has the rows of weights below, not the columns beside */
+    bool streams_rows; /* earlier blocks had the same weights, so it is the rows that need fetching
+                        */
 } product_block;
 
 /* Whether a product of one tap is so narrow that dot products beat tiles, which would need its

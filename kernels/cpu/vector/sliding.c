@@ -65,6 +65,29 @@ SIMD_INLINE void add_line(vfloat *sums, const vfloat *weights, const float *line
     }
 }
 
+/* A span goes through memory a pixel apart, which hardware prefetchers do not follow. So with each
+ * vector of channels, it prefetches a like part of what the next span is the first to touch. */
+SIMD_INLINE void prefetch_ahead(const sliding_job *job, const span *work, int64_t done, int stride)
+{
+    const conv_geometry *geometry = &job->plan->geometry;
+    if (done % PANEL_WIDTH || job->spans_deep > 1)
+        return;
+    int64_t ahead = 2 * PIXELS * geometry->channels + PIXELS * done;
+    int64_t line_step = geometry->axes[ACROSS].input * geometry->channels;
+    UNROLLED
+    for (int line = 1; line <= stride; line++) {
+        int64_t first =
+            (work->lines - line) * line_step + work->x * geometry->channels + stride * ahead;
+        UNROLLED
+        for (int i = 0; i < PIXELS * stride; i++)
+            prefetch((uintptr_t)work->input + (first + i * PANEL_WIDTH) * sizeof(float));
+    }
+    UNROLLED
+    for (int i = 0; i < PIXELS; i++)
+        prefetch((uintptr_t)job->out +
+                 (work->offsets[0] + ahead + i * PANEL_WIDTH) * sizeof(float));
+}
+
 SIMD_INLINE void sum_channels(const sliding_job *job, const span *work, int64_t channel, int width,
                               int stride, int lanes)
 {
@@ -72,6 +95,7 @@ SIMD_INLINE void sum_channels(const sliding_job *job, const span *work, int64_t 
     int64_t line_step =
         geometry->axes[DOWN].dilation * geometry->axes[ACROSS].input * geometry->channels;
     const float *factors = matrix_at(&job->weights, work->weight_row, channel);
+    prefetch_ahead(job, work, channel - work->first_channel, stride);
     vfloat sums[PIXELS];
     UNROLLED
     for (int pixel = 0; pixel < PIXELS; pixel++)

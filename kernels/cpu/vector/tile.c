@@ -2,17 +2,11 @@
 #include "kernels/cpu/vector/tile.h"
 
 #include "kernels/base/integer.h"
+#include "kernels/cpu/vector/matrix.h"
 
 enum {
     PANEL_VECTORS = PANEL_WIDTH / SIMD_WIDTH,
-    NARROW_COLUMNS = 64,
 };
-
-/* The address may lie outside every object, so it is not made by pointer arithmetic. */
-SIMD_INLINE void prefetch_to_level2(uintptr_t address)
-{
-    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
-}
 
 /* One row of weights times one float of each source. The shorter of the two stays in registers. */
 SIMD_INLINE void add_step(vfloat *sums, int rows, int vectors, const float *const *sources,
@@ -29,12 +23,13 @@ SIMD_INLINE void add_step(vfloat *sums, int rows, int vectors, const float *cons
     }
 }
 
-SIMD_INLINE void add_taps(const product_tile *work, vfloat *sums, int rows, int vectors,
-                          const float *strip)
+SIMD_INLINE void add_taps(const product_tile *work, vfloat *sums, int rows, int vectors, int64_t at)
 {
     int64_t row_stride = work->row_stride;
     int64_t panel_stride = work->panel_stride;
-    uintptr_t ahead = (uintptr_t)strip + (uintptr_t)work->ahead;
+    int64_t panel = at / PANEL_WIDTH;
+    const float *strip = work->weights + panel * panel_stride + at % PANEL_WIDTH;
+    uintptr_t ahead = work->ahead + panel * work->ahead_stride;
     for (int64_t tap = 0; tap < work->taps; tap++) {
         /* Counting up to zero from the end saves a register and a comparison. */
         const float *ends[TILE_ROWS];
@@ -52,7 +47,7 @@ SIMD_INLINE void add_taps(const product_tile *work, vfloat *sums, int rows, int 
         for (; k; k += 2) {
             UNROLLED
             for (int vector = 0; vector < prefetched; vector += PANEL_VECTORS)
-                prefetch_to_level2(ahead + vector / PANEL_VECTORS * panel_stride * sizeof(float));
+                prefetch(ahead + vector / PANEL_VECTORS * work->ahead_stride);
             ahead += work->pace;
             add_step(sums, rows, vectors, ends, k, weights, panel_stride);
             weights += row_stride;
@@ -87,17 +82,33 @@ static void store_ragged(const product_tile *work, const vfloat *sums, int vecto
     }
 }
 
+/* Results are a row apart, which hardware prefetchers do not follow. */
+SIMD_INLINE void prefetch_rows(const product_tile *work, int rows, int vectors, const float *base,
+                               int64_t column)
+{
+    uintptr_t first = (uintptr_t)base + (column + work->results_ahead) * sizeof(float);
+    UNROLLED
+    for (int row = 0; row < rows; row++) {
+        UNROLLED
+        for (int vector = 0; vector < vectors; vector += PANEL_VECTORS)
+            prefetch(first + (work->offsets[row] + vector * SIMD_WIDTH) * sizeof(float));
+    }
+}
+
 /* Does strips of this width for as long as the last vector of one is wanted. */
 SIMD_INLINE int64_t multiply_strips(const product_tile *work, int rows, int vectors, int64_t at)
 {
     for (; at + (vectors - 1) * SIMD_WIDTH < work->columns; at += vectors * SIMD_WIDTH) {
         int64_t column = work->column + at;
+        prefetch_rows(work, rows, vectors, work->out, column);
+        if (work->ending->residual)
+            prefetch_rows(work, rows, vectors, work->ending->residual, column);
+
         vfloat sums[TILE_SUMS];
         UNROLLED
         for (int i = 0; i < rows * vectors; i++)
             sums[i] = vf_zero();
-        add_taps(work, sums, rows, vectors,
-                 work->weights + at / PANEL_WIDTH * work->panel_stride + at % PANEL_WIDTH);
+        add_taps(work, sums, rows, vectors, at);
 
         if (at + vectors * SIMD_WIDTH <= work->columns) {
             store_sums(work, sums, rows, vectors, SIMD_WIDTH, work->offsets, column);
@@ -139,26 +150,12 @@ DEFINE_KERNEL(4)
 DEFINE_KERNEL(5)
 DEFINE_KERNEL(6)
 
-/* The results of a narrow tile are a row apart, which no hardware prefetcher follows. */
-static void prefetch_results(const product_tile *work, const float *results)
-{
-    for (int row = 0; row < work->rows; row++) {
-        for (int64_t at = 0; at < work->columns; at += PANEL_WIDTH)
-            __builtin_prefetch(results + work->offsets[row] + work->column + at);
-    }
-}
-
 void SIMD_NAME(tile_multiply)(const product_tile *work)
 {
     static void (*const kernels[])(const product_tile *) = {
         multiply_1_rows, multiply_2_rows, multiply_3_rows,
         multiply_4_rows, multiply_5_rows, multiply_6_rows,
     };
-    if (work->columns <= NARROW_COLUMNS) {
-        prefetch_results(work, work->out);
-        if (work->ending->residual)
-            prefetch_results(work, work->ending->residual);
-    }
     kernels[work->rows - 1](work);
     finish_rows(work->ending, work->out + work->column, work->offsets, work->rows, work->columns);
 }

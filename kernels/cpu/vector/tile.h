@@ -35,9 +35,12 @@ typedef struct product_tile {
     int64_t row_stride;
     int64_t panel_stride;
 
-    /* Meanwhile the weights `ahead` bytes on are prefetched, advancing `pace` bytes in two rows. */
-    int64_t ahead;
+    /* Meanwhile, for each panel p, memory from `ahead + p * ahead_stride` is prefetched at `pace`
+     * bytes for every two terms. It need not exist. */
+    uintptr_t ahead;
+    int64_t ahead_stride;
     int64_t pace;
+    int64_t results_ahead; /* the results so many floats on are prefetched too */
 
     /* Result (r, n) goes to out[offsets[r] + column + n], or with `accumulate` is added to it. */
     float *out;
