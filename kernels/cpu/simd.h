@@ -33,11 +33,16 @@
 #endif
 #endif
 
-/* For helpers whose constant arguments must reach their loops, and for those loops. */
+/* For helpers whose constant arguments must reach their loops, and for those loops. Builds that are
+ * only for testing do without, and so compile in a fraction of the time. */
+#if defined(__SANITIZE_ADDRESS__) || defined(SIMD_EMULATED)
+#define SIMD_INLINE static inline
+#define UNROLLED
+#elif defined(__clang__)
 #define SIMD_INLINE static inline __attribute__((always_inline))
-#if defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
+#define SIMD_INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32")
 #endif
 

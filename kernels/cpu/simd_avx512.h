@@ -4,6 +4,9 @@
 
 #include <immintrin.h>
 
+#define ROUND_DOWN (_MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)
+#define ROUND_TO_EVEN (_MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
+
 SIMD_INLINE vfloat vf_splat(float value)
 {
     return _mm512_set1_ps(value);
@@ -31,12 +34,12 @@ SIMD_INLINE vfloat vf_sqrt(vfloat x)
 
 SIMD_INLINE vfloat vf_floor(vfloat x)
 {
-    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    return _mm512_roundscale_ps(x, ROUND_DOWN);
 }
 
 SIMD_INLINE vfloat vf_round_even(vfloat x)
 {
-    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    return _mm512_roundscale_ps(x, ROUND_TO_EVEN);
 }
 
 SIMD_INLINE vfloat vf_at_least(vfloat x, vfloat limit)

@@ -52,16 +52,12 @@ typedef int32_t emulated_words __attribute__((vector_size(64)));
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 #define SIMD_AVX512
+#define SIMD_EMULATED
 #include "kernels/cpu/simd.h"
 
-/* Unrolling matters only to speed, and would take minutes to compile here. */
-#undef UNROLLED
-#undef SIMD_INLINE
 #undef SIMD_NAME
 #undef SIMD_LABEL
 #undef SIMD_ISA
-#define UNROLLED
-#define SIMD_INLINE static inline
 #define SIMD_NAME(name) name##_emulated
 #define SIMD_LABEL "avx512_emulated"
 #define SIMD_ISA TVMB_ISA_AVX2
