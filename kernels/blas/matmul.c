@@ -97,7 +97,7 @@ static void multiply_batch(void *argument, int64_t batch, int worker)
     const tvmb_call *call = job->call;
     blas_product product = job->plan->product;
     int64_t size = (int64_t)tvmb_dtype_size(product.dtype);
-    walk_cursor cursor;
+    walk_cursor cursor = {0};
     walk_seek(&job->plan->batches, &cursor, batch);
     product.left.data = (const char *)call->inputs[0]->data + cursor.offsets[0] * size;
     product.right.data = (const char *)call->inputs[1]->data + cursor.offsets[1] * size;

@@ -135,7 +135,7 @@ static void multiply_block(void *argument, int64_t index, int worker)
         SIMD_NAME(partition_block)(&plan->cut, index % partition_blocks(&plan->cut), &block);
     int64_t first_result = batch * plan->cut.rows + first;
 
-    walk_cursor cursor;
+    walk_cursor cursor = {0};
     walk_seek(&plan->batches, &cursor, batch);
     const float *left = (const float *)job->call->inputs[0]->data + cursor.offsets[0];
     block.weights.data = (const float *)job->call->inputs[1]->data + cursor.offsets[1];

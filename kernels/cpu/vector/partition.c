@@ -73,7 +73,7 @@ partition SIMD_NAME(product_partition)(const product_size *size, int threads)
         cut.row_blocks = count_blocks(int_max(cut.row_blocks, tasks / cut.column_blocks), most,
                                       size->count * cut.column_blocks, threads);
     }
-    int64_t wanted = int_max(cut.column_blocks, tasks / cut.row_blocks);
+    int64_t wanted = int_max(cut.column_blocks, tasks / int_max(1, cut.row_blocks));
     cut.column_blocks = count_blocks(wanted, column_units, size->count * cut.row_blocks, threads);
     if (size->count * partition_blocks(&cut) < threads)
         cut.row_blocks =
