@@ -34,10 +34,12 @@ static void transform(grid values, const double matrix[][WINOGRAD_LARGE], int ro
         for (int at = 0; at < size * size; at++)
             half[row][at % size] += matrix[row][at / size] * values[at / size][at % size];
     }
-    for (int at = 0; at < rows * rows; at++) {
-        values[at / rows][at % rows] = 0;
-        for (int k = 0; k < size; k++)
-            values[at / rows][at % rows] += half[at / rows][k] * matrix[at % rows][k];
+    for (int row = 0; row < rows; row++) {
+        for (int column = 0; column < rows; column++) {
+            values[row][column] = 0;
+            for (int k = 0; k < size; k++)
+                values[row][column] += half[row][k] * matrix[column][k];
+        }
     }
 }
 
