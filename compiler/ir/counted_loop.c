@@ -3,8 +3,6 @@
 
 #include "compiler/ir/compose.h"
 
-#include "compiler/ir/compose.h"
-
 typedef struct counted_loop {
     dim count;
     ir_for_body *body;

@@ -1,7 +1,6 @@
 /* Products of one left operand with several constant matrices, such as attention's Q, K and V,
  * become one product and slices of it. The left operand is then read once, and threads meet once.
- * This runs after fusion, and takes only products that have no epilogue but a bias: any other is
- * worth more where it is. */
+ * This runs after fusion, and takes products that have the same epilogue, on constants alone. */
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
@@ -11,23 +10,18 @@ typedef struct group {
 } group;
 
 typedef struct survey {
-    table open;    /* by left operand, rows of weights, region and whether there is a bias */
+    table open;    /* by left operand, region and epilogue */
     table leaders; /* by the first member */
 } survey;
 
-static bool adds_bias(const ir_node *node)
-{
-    program epilogue = *epilogue_in(node->op, node->attributes);
-    const program_step *last = &epilogue.steps[epilogue.count - 1];
-    return node->input_count == 3 && epilogue.count == 3 && last->function == FN_ADD &&
-           last->operands[0] != last->operands[1] &&
-           is_channel_constant(node->inputs[2], node->outputs[0]);
-}
-
 static bool can_combine(const ir_node *node)
 {
-    if (node->op != OP_MATMUL || (has_epilogue(node) && !adds_bias(node)))
+    if (node->op != OP_MATMUL)
         return false;
+    for (int i = 2; i < node->input_count; i++) {
+        if (!is_channel_constant(node->inputs[i], node->outputs[0]))
+            return false;
+    }
     const ir_value *weights = node->inputs[1];
     return weights->data && weights->rank == 2 && weights->layout == TVMB_LAYOUT_STRIDED &&
            weights->uses == 1;
@@ -38,16 +32,31 @@ static ir_value *find_groups(ir_builder *b, ir_node *node, void *state)
     survey *found = state;
     if (!can_combine(node))
         return NULL;
-    uintptr_t key[] = {node->inputs[0]->id, (uintptr_t)node->inputs[1]->shape[0],
-                       (uintptr_t)node->parent, has_epilogue(node)};
+    const attribute_info *schema = op_table[OP_MATMUL].schema;
+    uint64_t key[] = {node->inputs[0]->id, (uint64_t)node->inputs[1]->shape[0],
+                      (uintptr_t)node->parent, attributes_hash(schema, node->attributes, 0)};
     table_value *entry = table_put(b->memory, &found->open, key, sizeof key);
     group *joined = entry->pointer;
-    if (!joined || joined->count == OP_MAX_INPUTS) {
+    if (!joined || joined->count == OP_MAX_INPUTS ||
+        !attributes_equal(schema, node->attributes, joined->members[0]->attributes)) {
         joined = entry->pointer = ARENA_NEW(b->memory, group, 1);
         table_put(b->memory, &found->leaders, &node, sizeof node)->pointer = joined;
     }
     joined->members[joined->count++] = node;
     return NULL;
+}
+
+/* The members' weights side by side, or one of their epilogues' vectors end to end. */
+static ir_value *join_operand(ir_builder *b, const group *joined, int operand)
+{
+    ir_value *parts[OP_MAX_INPUTS];
+    for (int i = 0; i < joined->count; i++) {
+        const ir_node *member = joined->members[i];
+        parts[i] = member->inputs[operand];
+        if (operand > 1)
+            parts[i] = as_channel_vector(b, parts[i], member->outputs[0]);
+    }
+    return folded(b, ir_concat(b, parts, joined->count, operand == 1));
 }
 
 static ir_value *combine(ir_builder *b, ir_node *node, void *state)
@@ -56,25 +65,16 @@ static ir_value *combine(ir_builder *b, ir_node *node, void *state)
     if (!joined || joined->count < 2)
         return NULL;
 
-    ir_value *weights[OP_MAX_INPUTS];
-    ir_value *biases[OP_MAX_INPUTS];
-    for (int i = 0; i < joined->count; i++) {
-        const ir_node *member = joined->members[i];
-        weights[i] = member->inputs[1];
-        biases[i] =
-            has_epilogue(node) ? as_channel_vector(b, member->inputs[2], member->outputs[0]) : NULL;
-    }
-    ir_value *inputs[] = {node->inputs[0], folded(b, ir_concat(b, weights, joined->count, 1)),
-                          NULL};
-    if (has_epilogue(node))
-        inputs[2] = folded(b, ir_concat(b, biases, joined->count, 0));
+    ir_value *inputs[OP_MAX_INPUTS] = {node->inputs[0]};
+    for (int i = 1; i < node->input_count; i++)
+        inputs[i] = join_operand(b, joined, i);
     ir_value *whole = rebuild(b, node, inputs);
 
     dim start = 0;
     for (int i = 0; i < joined->count; i++) {
-        dim width = weights[i]->shape[1];
-        replace_value(joined->members[i]->outputs[0],
-                      ir_slice(b, whole, whole->rank - 1, start, width, 1));
+        const ir_node *member = joined->members[i];
+        dim width = member->inputs[1]->shape[1];
+        replace_value(member->outputs[0], ir_slice(b, whole, whole->rank - 1, start, width, 1));
         start += width;
     }
     return NULL;

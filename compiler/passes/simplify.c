@@ -106,6 +106,9 @@ static ir_value *simplify_binary(ir_builder *b, const ir_node *node, function_id
         if (is_neutral(function, node->inputs[1 - side], side == 0))
             return ir_broadcast(b, node->inputs[side], ir_shape_of(result));
     }
+    if ((function == FN_ADD || function == FN_MULTIPLY) && node->inputs[0]->data &&
+        !node->inputs[1]->data)
+        return ir_binary(b, function, node->inputs[1], node->inputs[0]); /* constants go right */
     if (function == FN_POWER && ir_same_shape(node->inputs[0], result))
         return simplify_power(b, node->inputs[0], node->inputs[1]);
     return simplify_mean(b, result);

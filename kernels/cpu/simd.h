@@ -41,6 +41,8 @@
 #elif defined(__clang__)
 #define SIMD_INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("clang loop unroll(full)")
+/* A loop whose count is not constant at some call is left rolled there, which is no fault. */
+#pragma clang diagnostic ignored "-Wpass-failed"
 #else
 #define SIMD_INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32")

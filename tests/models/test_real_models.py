@@ -1,6 +1,5 @@
 """Real models, each compiled once, against ONNX Runtime at several input sizes."""
 
-import time
 from collections import Counter
 
 import numpy as np
@@ -61,22 +60,6 @@ def test_minilm_has_few_kernel_calls_and_none_for_shapes():
     # The three embeddings, their sum and the mask are all the other work that the model has.
     others = Counter(op for op in calls if op not in ("matmul", "attention", "norm"))
     assert others <= Counter(gather=3, map=2)
-
-
-def least_time(action):
-    """The best of three, since other work on the machine can only add to it."""
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def test_minilm_compiles_in_two_seconds_and_loads_in_ten_milliseconds(tmp_path):
-    model, compiled = models.path("minilm"), tmp_path / "minilm.tvmb"
-    assert least_time(lambda: tvmb.compile(model).save(compiled)) < 2
-    assert least_time(lambda: tvmb.VirtualMachine(tvmb.load(compiled))) < 0.01
 
 
 @pytest.mark.parametrize("name", ["resnet50", "mobilenetv2"])

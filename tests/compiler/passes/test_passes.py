@@ -154,6 +154,30 @@ def test_a_scale_that_would_overflow_the_weights_is_not_folded():
     model.gives([f32([[0, 1]])], f32([[1e30]]))
 
 
+def test_products_with_different_epilogues_stay_apart():
+    after = optimised(
+        """(float[n, 8] x) => (float[n, 4] a, float[n, 4] b) {
+            p = MatMul(x, v)  a = Relu(p)  q = MatMul(x, w)  b = Tanh(q) }""",
+        [noise(3, 8)],
+        v=(8, 4),
+        w=noise(4, 8).T.copy(),
+    )
+    assert kernels(after) == ["matmul", "matmul"]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "op"),
+    [("pads = [1, 0, 2, 1]", "conv_winograd"), ("strides = [2, 1]", "conv")],
+)
+def test_a_three_by_three_convolution_takes_winograds_form_only_at_stride_one(attributes, op):
+    after = optimised(
+        f"(float[n, 16, h, w] x) => (float[n, 32, ?, ?] y) {{ y = Conv<{attributes}>(x, k) }}",
+        [noise(2, 16, 9, 7)],
+        k=noise(32, 16, 3, 3) / np.float32(12),
+    )
+    assert kernels(after) == [op]
+
+
 def test_a_convolutional_block_stays_channels_last_with_its_batch_norm_folded():
     after = optimised(
         """(float[n, 4, h, w] x) => (float[n, 8, 1, 1] y)
