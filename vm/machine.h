@@ -98,7 +98,7 @@ TVMB_MUST_USE tvmb_status load_inputs(frame *current, const workspace *space);
 
 /* ---- results.c ---- */
 
-/* Decides which of the caller's buffers the code may write directly. */
+/* Refuses destinations that overlap, and decides which buffers the code may write directly. */
 TVMB_MUST_USE tvmb_status offer_buffers(frame *current, const workspace *space);
 TVMB_MUST_USE tvmb_status allocate_result(result_slot *slot, tensor_value *value,
                                           type_operands type, memory_pool *pool);

@@ -16,11 +16,13 @@ static bool overlaps_an_input(const frame *current, const tvmb_tensor *buffer)
     return false;
 }
 
+/* Two strided tensors pass, since their elements may be interleaved. */
 static tvmb_status check_apart(const frame *current, const result_slot *slot)
 {
+    const tvmb_tensor *written = slot->destination->tensor;
     for (const result_slot *earlier = current->results; earlier < slot; earlier++) {
         const tvmb_tensor *other = earlier->destination->tensor;
-        if (other && tensors_overlap(slot->destination->tensor, other)) {
+        if (other && (written->dense || other->dense) && tensors_overlap(written, other)) {
             return status_error(TVMB_INVALID_ARGUMENT,
                                 "\"%s\" and \"%s\" would both be written to the same memory",
                                 earlier->parameter->name, slot->parameter->name);
@@ -31,12 +33,12 @@ static tvmb_status check_apart(const frame *current, const result_slot *slot)
 
 tvmb_status offer_buffers(frame *current, const workspace *space)
 {
-    for (uint32_t i = 0; i < current->function->output_count; i++) {
+    for (uint32_t i = 0; i < current->result_count; i++) {
         result_slot *slot = &current->results[i];
         const tvmb_tensor *buffer = slot->destination->tensor;
         if (buffer)
             TRY(check_apart(current, slot));
-        slot->buffer_is_free = buffer && buffer->view.data &&
+        slot->buffer_is_free = buffer && !slot->parameter->mutated && buffer->view.data &&
                                slot->destination->home == space->home &&
                                !overlaps_an_input(current, buffer);
     }

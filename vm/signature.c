@@ -153,16 +153,27 @@ static tvmb_status check_all_bound(const frame *current)
     return text_to_error(&message, TVMB_INVALID_STATE);
 }
 
-static tvmb_status load_input(const tvmb_parameter *parameter, const binding *bound,
-                              tensor_value *value, const workspace *space)
+static bool is_overwritten(const frame *current, const tvmb_tensor *tensor)
 {
+    for (uint32_t i = 0; i < current->result_count; i++) {
+        const tvmb_tensor *destination = current->results[i].destination->tensor;
+        if (destination && tensors_overlap(destination, tensor))
+            return true;
+    }
+    return false;
+}
+
+static tvmb_status load_input(const frame *current, uint32_t index, tensor_value *value,
+                              const workspace *space)
+{
+    const binding *bound = &current->inputs[index];
     const tvmb_tensor *tensor = bound->tensor;
     if (!tensor->dense || bound->home != space->home || !tensor->view.data) {
         int64_t size = view_byte_size(&tensor->view);
         storage *block;
         TRY(pool_take(space->pool, size, size, &block));
         TRY(value_copy_into(value, block, space, bound->home, &tensor->view));
-    } else if (tensor->block && !parameter->mutated) {
+    } else if (tensor->block && !is_overwritten(current, tensor)) {
         /* An earlier output brings its storage, so that `grow` can add to it. */
         storage_retain(tensor->block);
         value_adopt(value, tensor->block);
@@ -174,7 +185,8 @@ static tvmb_status load_input(const tvmb_parameter *parameter, const binding *bo
     }
     value->origin = ORIGIN_INPUT;
     value->frozen = ALL_FROZEN;
-    value->view.rank = parameter->rank; /* a scalar may have come with axes of size 1 */
+    /* A scalar may have come with axes of size 1. */
+    value->view.rank = current->function->inputs[index].rank;
     return NULL;
 }
 
@@ -186,6 +198,6 @@ tvmb_status load_inputs(frame *current, const workspace *space)
     const image_function *function = current->function;
     tensor_value *registers = current->tensors + function->constant_counts[REGISTER_TENSOR];
     for (uint32_t i = 0; i < function->input_count; i++)
-        TRY(load_input(&function->inputs[i], &current->inputs[i], &registers[i], space));
+        TRY(load_input(current, i, &registers[i], space));
     return NULL;
 }

@@ -228,6 +228,21 @@ static void a_buffer_may_be_an_input_too(void **state)
     assert_fails(tvmb_vm_invoke(vm, "main"), TVMB_INVALID_ARGUMENT, "the same memory");
 }
 
+static void an_input_that_is_also_a_buffer_is_not_grown_in_place(void **state)
+{
+    (void)state;
+    tvmb_vm *vm = start("input x f32[2]; output longer f32[3]; output minus f32[2];"
+                        "allocate minus, f32, [2]; call negate, [x], [minus], [], s;"
+                        "grow x, 3; view tail, x, 2, [1], [1]; fwrite tail, [9];"
+                        "return [x, minus]");
+    assert_ok(INVOKE(vm, VECTOR(1, 2)));
+    tvmb_tensor *x = keep_output(vm, 1);
+    assert_ok(tvmb_vm_set_output(vm, "main", "minus", x));
+    assert_ok(INVOKE(vm, x));
+    assert_holds(output(vm, 0), SHAPE(3), VALUES(-1, -2, 9));
+    assert_holds(x, SHAPE(2), VALUES(1, 2));
+}
+
 static void results_reach_the_right_buffers_whichever_the_code_used(void **state)
 {
     (void)state;
@@ -277,6 +292,24 @@ static void mutated_inputs_are_written_only_on_success(void **state)
     assert_ok(INVOKE(vm, a, b));
     assert_memory_equal(elements, ((float[]){3, 0, 4}), sizeof elements);
     assert_holds(b, SHAPE(2), VALUES(-1, -2));
+}
+
+static void a_mutated_input_shares_no_element_with_another_destination(void **state)
+{
+    (void)state;
+    tvmb_vm *vm = start("mutated a f32[2]; mutated b f32[2]; output y f32[2]; return [a, b, a]");
+    tvmb_tensor *x = VECTOR(1, 2);
+    assert_fails(INVOKE(vm, x, x), TVMB_INVALID_ARGUMENT, "\"a\" and \"b\" would both");
+
+    float elements[] = {1, 2, 3, 4};
+    tvmb_tensor *even = wrap((tvmb_buffer){0, elements, TVMB_F32, SHAPE(2), (int64_t[]){2}});
+    tvmb_tensor *odd = wrap((tvmb_buffer){0, elements + 1, TVMB_F32, SHAPE(2), (int64_t[]){2}});
+    assert_ok(INVOKE(vm, even, odd));
+    assert_memory_equal(elements, ((float[]){2, 1, 4, 3}), sizeof elements);
+
+    assert_ok(tvmb_vm_set_output(vm, "main", "y", x));
+    assert_fails(INVOKE(vm, even, x), TVMB_INVALID_ARGUMENT, "\"y\" and \"b\" would both");
+    assert_holds(x, SHAPE(2), VALUES(1, 2));
 }
 
 static void the_callers_device_memory_is_found_by_name(void **state)
@@ -400,9 +433,11 @@ int main(void)
         vm_test(a_cache_that_is_fed_back_grows_in_place_and_earlier_outputs_stay),
         vm_test(results_go_to_the_callers_buffers),
         vm_test(a_buffer_may_be_an_input_too),
+        vm_test(an_input_that_is_also_a_buffer_is_not_grown_in_place),
         vm_test(results_reach_the_right_buffers_whichever_the_code_used),
         vm_test(tensors_that_would_be_written_must_be_writable),
         vm_test(mutated_inputs_are_written_only_on_success),
+        vm_test(a_mutated_input_shares_no_element_with_another_destination),
         vm_test(the_callers_device_memory_is_found_by_name),
         vm_test(weights_are_uploaded_once_for_all_vms),
         vm_test(each_function_has_its_own_inputs_and_outputs),
