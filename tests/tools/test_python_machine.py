@@ -87,6 +87,12 @@ def test_a_number_that_does_not_fit_is_refused(dtype, value):
         identity(dtype, ())["main"](value)
 
 
+@pytest.mark.parametrize(("dtype", "item"), [("i8", np.array([300])), ("u64", [np.int64(-1)])])
+def test_numpy_integers_in_a_list_do_not_wrap(dtype, item):
+    with pytest.raises(tvmb.Error, match='input "x": expected'):
+        identity(dtype, (1, 1))["main"]([item])
+
+
 def test_a_mutated_input_is_written_in_place_and_so_is_never_converted():
     vm = machine([tensor("x")], [node("add", ["x", 1], "y")], ["y", {"updates": "x", "value": "y"}])
     x = floats(1, 2)

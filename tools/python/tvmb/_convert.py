@@ -56,6 +56,9 @@ def _from_numbers(value: Any, wanted: _Wanted) -> NDArray[Any]:
         if natural.size and (kind is None or kind > _KIND_ORDER.get(dtype.kind, _KIND_ORDER["f"])):
             raise ValueError(f"the values are {natural.dtype.name}")
         array = np.asarray(value, dtype)
+        # NumPy refuses a Python integer that does not fit, but wraps one of its own.
+        if dtype.kind in "iu" and not np.array_equal(array, natural):
+            raise ValueError("a value is out of range")
     except (ValueError, OverflowError) as error:
         raise wanted.error(f"expected {wanted.dtype}, but {error}") from None
     if array.ndim == 0 and all(size == 1 for size in wanted.shape):
