@@ -35,6 +35,7 @@ typedef struct tvmb_import_options {
     size_t override_count;
 } tvmb_import_options;
 
+/* The files are mapped: do not write into them while this module, or one made from it, lives. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_module_load(const char *path,
                                                     const tvmb_import_options *options,
                                                     tvmb_module **module);
