@@ -129,6 +129,17 @@ static void copy_trip(ir_builder *b, ir_trip *trip, void *state)
     trip->next = (ir_values){results.at + 1, results.count - 1, 0};
 }
 
+/* Narrower types may likewise rule out a body, such as one that reads a list which is still empty.
+ */
+static ir_values copy_loop(copier *c, ir_builder *b, const ir_node *node, ir_values inputs)
+{
+    ir_value *condition = inputs.at[0];
+    ir_values initial = {inputs.at + 1, inputs.count - 1, 0};
+    if (condition->data && !scalar_load(TVMB_BOOL, condition->data, 0).i)
+        return initial;
+    return ir_while(b, condition, initial, copy_trip, &(loop_copy){c, node});
+}
+
 /* A check that can only fail stays a check: it may stand in a branch that never runs. */
 static void copy_check(copier *c, ir_builder *b, const ir_node *node)
 {
@@ -185,8 +196,7 @@ static void copy_node(copier *c, ir_builder *b, const ir_node *node)
     } else if (node->op == IR_IF) {
         outputs = copy_if(c, b, node, inputs.at[0]).at;
     } else if (node->op == IR_WHILE) {
-        ir_values initial = {inputs.at + 1, inputs.count - 1, 0};
-        outputs = ir_while(b, inputs.at[0], initial, copy_trip, &(loop_copy){c, node}).at;
+        outputs = copy_loop(c, b, node, inputs).at;
     } else {
         copy_op(c, b, node, inputs, made);
     }

@@ -26,6 +26,8 @@ ir_value *ir_list_empty(ir_builder *b, tvmb_dtype dtype)
 dim ir_list_length(ir_builder *b, ir_value *list)
 {
     require_list(b, list);
+    if (list->rank == RANK_UNKNOWN) /* nothing has been put in it */
+        return 0;
     int64_t added = 0;
     for (; ir_made_by(list, IR_LIST_INSERT) || ir_made_by(list, IR_LIST_ERASE);
          list = list->node->inputs[0])

@@ -147,18 +147,26 @@ static failure try_only(trial *t, bool condition, const char *excuse)
 /* If both ways fail, the fault is taken to be that of the one which came further. */
 static void keep_other_way(trial *t, bool failed_way, failure first)
 {
+    if (t->ways->needs_likely && failed_way == t->ways->likely)
+        throw_failure(t, first);
     failure second = try_only(t, !failed_way, first.message);
     if (second.code != TVMB_OK)
         throw_failure(t, second.progress > first.progress ? second : first);
 }
 
+bool onnx_is_known(ir_builder *b, const ir_value *condition, bool value)
+{
+    const dim *known = ir_static_count(condition) == 1 ? ir_known_dims(b, condition) : NULL;
+    return known && dim_is_constant(known[0]) && (known[0] != 0) == value;
+}
+
 /* Builds the one way that a known condition takes, and says whether it did. */
 static bool build_if_known(ir_builder *b, onnx_call *call, const onnx_ways *ways)
 {
-    const dim *known = ir_known_dims(b, ways->condition);
-    if (!known || !dim_is_constant(known[0]))
+    bool holds = onnx_is_known(b, ways->condition, true);
+    if (!holds && !onnx_is_known(b, ways->condition, false))
         return false;
-    ways->way(b, call, known[0] != 0, ways->state);
+    ways->way(b, call, holds, ways->state);
     return true;
 }
 
@@ -203,6 +211,8 @@ static bool choose_way(const trial *t)
         ir_fail(t->b, TVMB_UNSUPPORTED, "the rank of a result depends on the inputs");
     }
     bool way = t->ways->likely;
+    if (t->ways->needs_likely)
+        return way;
     int fit = fitting_ranks(&t->root, t->results[way]);
     return fitting_ranks(&t->root, t->results[!way]) > fit ? !way : way;
 }

@@ -12,7 +12,11 @@ typedef struct onnx_ways {
     bool likely;         /* its value in a typical run, for when only one way can be kept */
     onnx_way *way;
     void *state;
+    bool needs_likely; /* the other way is never kept in its place */
 } onnx_ways;
+
+/* Whether a condition has this value whatever the inputs. */
+bool onnx_is_known(ir_builder *b, const ir_value *condition, bool value);
 
 /* Joins the two ways right after the node, or forks if their outputs differ in rank. A way that
  * cannot be typed becomes a failure at run time, if it is taken. */

@@ -45,10 +45,14 @@ static void lower_if(ir_builder *b, onnx_call *call)
 /* ---- Loop: the first carried value is the trip's number ---- */
 
 typedef struct loop {
-    const onnx_call *call;
+    ir_builder *b;
+    onnx_call *call;
     onnx_subgraph body;
-    ir_value *limit; /* may be NULL */
+    ir_value *limit;     /* may be NULL */
+    ir_value *condition; /* whether there is a first trip */
     ir_values initial;
+    bool is_counted;   /* only the limit ends it */
+    bool changes_rank; /* of a carried tensor */
 } loop;
 
 static ir_value *goes_on(ir_builder *b, const loop *l, ir_value *condition, ir_value *number)
@@ -66,7 +70,7 @@ static ir_value *as_declared(ir_builder *b, ir_value *x, const onnx_port *input)
 
 static void lower_trip(ir_builder *b, ir_trip *trip, void *state)
 {
-    const loop *l = state;
+    loop *l = state;
     const onnx_port *declared = l->body.graph->inputs.at;
     size_t count = trip->carried.count;
     onnx_copy_marks(b, l->call->scope->importer, trip->carried, l->initial);
@@ -82,11 +86,53 @@ static void lower_trip(ir_builder *b, ir_trip *trip, void *state)
     ARRAY_PUSH(b->memory, trip->next, number);
     append_all(b, &trip->next, part_of(b, results, 1, count));
     trip->scanned = part_of(b, results, count, results.count);
+
+    l->is_counted &= onnx_is_known(b, results.at[0], true);
+    for (size_t i = 0; i < count; i++)
+        l->changes_rank |=
+            !trip->next.at[i]->is_list && trip->next.at[i]->rank != trip->carried.at[i]->rank;
+}
+
+static void set_loop_outputs(ir_builder *b, const loop *l, ir_values results)
+{
+    onnx_copy_marks(b, l->call->scope->importer, results, l->initial);
+    onnx_set_outputs(b, l->call, part_of(b, results, 1, results.count));
+}
+
+static void build_loop(void *state)
+{
+    loop *l = state;
+    ir_builder *b = l->b;
+    ir_values results = ir_while(b, l->condition, l->initial, lower_trip, l);
+    /* The limit is the length of a counted loop's stacks, which may be what fixes a later rank. */
+    for (size_t i = l->initial.count; l->is_counted && i < results.count; i++) {
+        dim_list shape = ir_shape_of(results.at[i]);
+        shape.at[0] = dim_max(b->dims, onnx_dim(b, l->limit, DIM_ANY_INTEGER), 0);
+        results.at[i] = ir_reshape(b, results.at[i], shape);
+    }
+    set_loop_outputs(b, l, results);
+}
+
+/* Scripts start a sum from a bare 0, or a result from a placeholder, and the first trip gives it
+ * its lasting rank. So that trip is built apart from the loop. */
+static void peel_first_trip(ir_builder *b, onnx_call *call, bool runs, void *state)
+{
+    loop rest = *(const loop *)state;
+    if (!runs) {
+        onnx_set_outputs(b, call, part_of(b, rest.initial, 1, rest.initial.count));
+        return;
+    }
+    ir_trip first = {.carried = rest.initial};
+    lower_trip(b, &first, &rest);
+    rest.b = b;
+    rest.condition = first.condition;
+    rest.initial = first.next;
+    build_loop(&rest);
 }
 
 static void lower_loop(ir_builder *b, onnx_call *call)
 {
-    loop l = {.call = call, .limit = onnx_optional_scalar(call, 0)};
+    loop l = {.b = b, .call = call, .limit = onnx_optional_scalar(call, 0)};
     ARRAY_PUSH(b->memory, l.initial, ir_integer(b, TVMB_I64, 0));
     for (int i = 2; i < call->input_count; i++)
         ARRAY_PUSH(b->memory, l.initial, onnx_any_input(call, i));
@@ -95,10 +141,19 @@ static void lower_loop(ir_builder *b, onnx_call *call)
     ir_value *condition = onnx_optional_scalar(call, 1);
     if (!condition)
         condition = ir_integer(b, TVMB_BOOL, 1);
-    condition = goes_on(b, &l, condition, l.initial.at[0]);
-    ir_values results = ir_while(b, condition, l.initial, lower_trip, &l);
-    onnx_copy_marks(b, call->scope->importer, results, l.initial);
-    onnx_set_outputs(b, call, part_of(b, results, 1, results.count));
+    l.is_counted = l.limit && onnx_is_known(b, condition, true);
+    l.condition = goes_on(b, &l, condition, l.initial.at[0]);
+
+    tvmb_status status = ir_try(b, build_loop, &l);
+    if (!status)
+        return;
+    /* A body that never runs need not be typed, unless it is to tell the types of stacks. */
+    bool has_stacks = l.body.graph->outputs.count > l.initial.count;
+    if (has_stacks || !(l.changes_rank || onnx_is_known(b, l.condition, false)))
+        arena_throw(b->memory, status);
+    tvmb_status_free(status);
+    onnx_branch(b, call,
+                &(onnx_ways){l.condition, true, peel_first_trip, &l, .needs_likely = true});
 }
 
 /* ---- Scan ---- */
@@ -233,7 +288,8 @@ static void lower_scan(ir_builder *b, onnx_call *call)
 
 const onnx_operator onnx_control_operators[] = {
     {"If", 1, lower_if},
-    {"Loop", 1, lower_loop, .limits = "carried values that change rank"},
+    {"Loop", 1, lower_loop,
+     .limits = "carried values that change rank after the first trip, or beside scan outputs"},
     {"Scan", 8, lower_scan},
     {0},
 };

@@ -90,7 +90,10 @@ static void split_off(ir_builder *b, dim index, ir_trip *trip, void *state)
     dim start = onnx_dim(b, trip->carried.at[1], DIM_ANY_SIZE);
     dim rest = dim_subtract(b->dims, s->x->shape[s->axis], start);
     dim size = s->part;
-    if (s->sizes)
+    scalar same;
+    if (s->sizes && ir_is_splat(s->sizes, &same)) /* as in PyTorch's repeat_interleave */
+        size = onnx_dim(b, ir_integer(b, s->sizes->dtype, same.i), DIM_ANY_SIZE);
+    else if (s->sizes)
         size = onnx_dim(b, ir_index(b, s->sizes, 0, index), DIM_ANY_SIZE);
     else if (size != 1)
         size = dim_min(b->dims, size, rest);
@@ -101,6 +104,22 @@ static void split_off(ir_builder *b, dim index, ir_trip *trip, void *state)
         item = ir_squeeze(b, item, LIST(s->axis));
     ARRAY_PUSH(b->memory, trip->next, ir_list_insert(b, trip->carried.at[0], index, item));
     ARRAY_PUSH(b->memory, trip->next, ir_from_dim(b, TVMB_I64, dim_add(b->dims, start, size)));
+}
+
+/* A few parts are cut without a loop, so that their number and sizes stay known: they may be the
+ * elements of a shape. */
+static ir_values split_all(ir_builder *b, splitting *s, dim count)
+{
+    ir_trip trip = {0};
+    ARRAY_PUSH(b->memory, trip.next, ir_list_empty(b, s->x->dtype));
+    ARRAY_PUSH(b->memory, trip.next, ir_integer(b, TVMB_I64, 0));
+    if (!dim_is_constant(count) || count > TVMB_MAX_RANK)
+        return ir_for(b, count, trip.next, split_off, s);
+    for (dim index = 0; index < count; index++) {
+        trip = (ir_trip){.carried = trip.next};
+        split_off(b, index, &trip, s);
+    }
+    return trip.next;
 }
 
 static void lower_split(ir_builder *b, onnx_call *call)
@@ -117,8 +136,7 @@ static void lower_split(ir_builder *b, onnx_call *call)
 
     dim size = s.x->shape[s.axis];
     dim count = s.sizes ? s.sizes->shape[0] : dim_ceil_divide(b->dims, size, s.part);
-    ir_value *initial[] = {ir_list_empty(b, s.x->dtype), ir_integer(b, TVMB_I64, 0)};
-    ir_values last = ir_for(b, count, (ir_values){initial, 2}, split_off, &s);
+    ir_values last = split_all(b, &s, count);
     ir_require(b, RELATION_EQUAL, onnx_dim(b, last.at[1], DIM_ANY_SIZE), size,
                "the parts do not add up to axis %d", s.axis);
     onnx_set_output(call, 0, last.at[0]);

@@ -255,6 +255,75 @@ def test_what_can_fail_in_a_loop_does_not_when_it_never_runs():
     model.fails([i64(1), f32([1, 2]), i64([9])], "index 9")
 
 
+@pytest.mark.parametrize("step", ["Add(total, row)", "Identity(row)"])
+def test_the_first_trip_may_give_a_carried_value_its_rank(step):
+    model = Model(f"""(int64 trips, float[n, 2] x) => (y, sum) <float start = {{0}}> {{
+        y = Loop(trips, "", start) <body = b (int64 i, bool c, total) => (bool d, next) {{
+            d = Identity(c)
+            row = Gather(x, i)
+            next = {step} }}>
+        sum = ReduceSum<keepdims=0>(y) }}""")
+    for trips in (1, 2, 4):
+        model.matches_onnx_runtime(i64(trips), noise(4, 2))
+    model.fails([i64(0), noise(4, 2)], "another rank")
+
+
+def test_a_loop_that_changes_a_rank_need_not_run_if_the_outputs_do_not_show_it():
+    model = Model("""(int64 trips, float[2] x) => (y) <float start = {5}> {
+        last = Loop(trips, "", start) <body = b (int64 i, bool c, total) => (bool d, next) {
+            d = Identity(c)
+            next = Add(total, x) }>
+        y = Mul(last, x) }""")
+    for trips in (0, 1, 3):
+        model.matches_onnx_runtime(i64(trips), noise(2))
+
+
+def test_a_rank_that_keeps_changing_is_refused():
+    model = parse("""(int64 trips, float x) => (y) <int64[1] axes = {0}> {
+        y = Loop(trips, "", x) <body = b (int64 i, bool c, old) => (bool d, new) {
+            d = Identity(c)
+            new = Unsqueeze(old, axes) }> }""")
+    assert_refused(model, "invalid_model", "rank cannot change")
+
+
+def test_an_inner_loop_may_give_an_outer_ones_value_its_rank():
+    model = Model("""(int64 trips, float[2] x) => (y) <float start = {0}> {
+        y = Loop(trips, "", start) <body = b (int64 i, bool c, old) => (bool d, new) {
+            d = Identity(c)
+            new = Loop(trips, "", old) <body = b (int64 j, bool e, total) => (bool f, next) {
+                f = Identity(e)
+                next = Add(total, x) }> }> }""")
+    model.matches_onnx_runtime(i64(3), noise(2))
+
+
+def test_an_inner_loop_reads_the_sequence_that_the_outer_one_fills():
+    model = Model("""(int64 trips, float[2] x) => (y) {
+        empty = SequenceEmpty()
+        all = Loop(trips, "", empty) <body = b (int64 i, bool c, seq(float[2]) old)
+                                             => (bool d, new) {
+            d = Identity(c)
+            length = SequenceLength(old)
+            sum = Loop(length, "", x) <body = b (int64 j, bool e, float[2] total)
+                                              => (bool f, next) {
+                f = Identity(e)
+                item = SequenceAt(old, j)
+                next = Add(total, item) }>
+            new = SequenceInsert(old, sum) }>
+        y = ConcatFromSequence<axis=0, new_axis=1>(all) }""")
+    for trips in (1, 4):
+        model.matches_onnx_runtime(i64(trips), noise(2))
+
+
+def test_the_stack_of_a_counted_loop_may_be_a_shape():
+    model = Model("""(float[n, 2, k] x) => (y) <int64 two = {2}> {
+        sizes = Shape(x)
+        shape = Loop(two, "") <body = b (int64 i, bool c) => (bool d, size) {
+            d = Identity(c)
+            size = Gather(sizes, i) }>
+        y = ConstantOfShape(shape) }""")
+    model.matches_onnx_runtime(noise(3, 2, 4))
+
+
 def test_scan_outputs_of_unequal_shapes_are_an_error():
     model = Model("""(int64 trips) => (y) <int64 zero = {0}, int64 one = {1}> {
         y = Loop(trips, "") <body = g (int64 i, bool c) => (d, r) {
@@ -359,6 +428,44 @@ def test_split_to_sequence(declared, node, split):
         last = SequenceAt(parts, back)
         all = ConcatFromSequence<axis=-1>(parts) }}""")
     model.matches_onnx_runtime(noise(2, 5), i64(split))
+
+
+def test_a_shape_may_be_edited_as_a_sequence():
+    model = Model("""(float[n, 2, k] x) => (y) <int64[1] rest = {-1}> {
+        shape = Shape(x)
+        three = SplitToSequence(shape)
+        two = SequenceErase(three)
+        one = SequenceErase(two)
+        edited = SequenceInsert(one, rest)
+        target = ConcatFromSequence<axis=0>(edited)
+        y = Reshape(x, target) }""")
+    model.matches_onnx_runtime(noise(3, 2, 4))
+
+
+def test_an_axis_that_is_always_empty_splits_into_no_parts():
+    model = Model("""(float[0, 2] x) => (y) {
+        rows = SplitToSequence(x)
+        y = SequenceLength(rows) }""")
+    model.gives([noise(0, 2)], i64(0))
+
+
+def test_parts_of_one_size_keep_it_as_in_pytorchs_repeat_interleave():
+    model = Model("""(float[n] x, int64[n] repeats) => (y) {
+        count = Size(x)
+        shape = Shape(x)
+        ones = ConstantOfShape<value = int64[1] {1}>(shape)
+        items = SplitToSequence(x, ones)
+        sizes = SplitToSequence(repeats, ones)
+        empty = SequenceEmpty()
+        runs = Loop(count, "", empty) <body = b (int64 i, bool c, seq(float[?]) old)
+                                              => (bool d, new) {
+            d = Identity(c)
+            item = SequenceAt(items, i)
+            size = SequenceAt(sizes, i)
+            run = Expand(item, size)
+            new = SequenceInsert(old, run) }>
+        y = ConcatFromSequence<axis=0>(runs) }""")
+    model.gives([f32([1, 2, 3]), i64([2, 0, 3])], f32([1, 1, 3, 3, 3]))
 
 
 def test_sequence_map_takes_sequences_and_tensors():
