@@ -129,8 +129,7 @@ static void copy_trip(ir_builder *b, ir_trip *trip, void *state)
     trip->next = (ir_values){results.at + 1, results.count - 1, 0};
 }
 
-/* Narrower types may likewise rule out a body, such as one that reads a list which is still empty.
- */
+/* Narrower types may likewise rule out a body, such as one that reads a still empty list. */
 static ir_values copy_loop(copier *c, ir_builder *b, const ir_node *node, ir_values inputs)
 {
     ir_value *condition = inputs.at[0];

@@ -2,6 +2,7 @@
 #include "compiler/ir/counted_loop.h"
 
 #include "compiler/ir/compose.h"
+
 typedef struct counted_loop {
     dim count;
     ir_for_body *body;

@@ -142,8 +142,9 @@ static tvmb_view random_indices(const slicing_case *given)
 {
     const slice_numbers *numbers = &given->gather.numbers;
     tvmb_view indices = any_strides((tvmb_dtype)random_integer(TVMB_I8, TVMB_U64), given->indices);
-    for (int64_t i = 0; i < view_element_count(&indices); i++) {
-        int64_t axis = numbers->indexed_axes.at[i % numbers->indexed_axes.count];
+    int64_t length = numbers->indexed_axes.count;
+    for (int64_t i = 0; length && i < view_element_count(&indices); i++) {
+        int64_t axis = numbers->indexed_axes.at[i % length];
         int64_t margin = numbers->bounds == BOUNDS_FAIL ? 0 : 2;
         int64_t index = random_integer(-margin, latest_start(given, axis) + margin);
         if (numbers->bounds == BOUNDS_FAIL && !dtype_is_unsigned(indices.dtype) &&
