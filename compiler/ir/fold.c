@@ -101,13 +101,14 @@ bool fold_constants(ir_builder *b, const ir_application *applied, ir_value **out
     if ((applied->op >= OP_COUNT && !ir_is_view(applied->op)) || (info->flags & OP_HAS_EFFECTS))
         return false;
 
-    tvmb_view inputs[OP_MAX_INPUTS];
     for (int i = 0; i < applied->input_count; i++) {
         if (!applied->inputs[i]->data)
             return false;
-        inputs[i] = ir_constant_view(applied->inputs[i]);
     }
 
+    tvmb_view inputs[OP_MAX_INPUTS] = {0};
+    for (int i = 0; i < applied->input_count; i++)
+        inputs[i] = ir_constant_view(applied->inputs[i]);
     tvmb_view results[OP_MAX_OUTPUTS] = {0};
     if (!fold_run(b, applied, inputs, results))
         return false;

@@ -158,7 +158,7 @@ bool fold_dims(ir_builder *b, const ir_application *applied, ir_value **outputs)
     if (size < 0 || count > MAX_KNOWN_DIMS)
         return false;
 
-    tvmb_view inputs[OP_MAX_INPUTS];
+    tvmb_view inputs[OP_MAX_INPUTS] = {0};
     for (int i = 0; i < applied->input_count; i++) {
         const ir_value *x = applied->inputs[i];
         bool small = holds_dims(x->dtype) && ir_static_count(x) <= MAX_KNOWN_DIMS;

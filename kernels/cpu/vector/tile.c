@@ -19,6 +19,7 @@ SIMD_INLINE void add_step(vfloat *sums, int rows, int vectors, const float *cons
         vfloat weight = vf_load(weights + vector / PANEL_VECTORS * panel_stride +
                                 vector % PANEL_VECTORS * SIMD_WIDTH);
         vfloat *sum = &sums[row * vectors + vector];
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `row` is below `rows`. */
         *sum = vf_fma(vf_splat(sources[row][k]), weight, *sum);
     }
 }
