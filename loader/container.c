@@ -1,6 +1,7 @@
 /* Lays out and checks the header and section table of a .tvmb file. */
 #include "loader/container.h"
 
+#include "kernels/base/hash.h"
 #include "kernels/base/integer.h"
 #include "kernels/base/status.h"
 #include "kernels/base/view.h"
@@ -8,11 +9,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-#ifndef __clang_analyzer__ /* which would report on the library's own code */
-#define XXH_INLINE_ALL
-#endif
-#include <xxhash.h>
 
 _Static_assert(sizeof(file_header) == 32 && sizeof(section_entry) == 32, "no padding in the file");
 

@@ -77,7 +77,8 @@
     X(51, LIST_LENGTH,      list_length,      "Il",       "A = the length of B") \
     X(52, LIST_GET,         list_get,         "Tli",      "A = item C of B") \
     X(53, LIST_INSERT,      list_insert,      "vit",      "insert C into A as item B") \
-    X(54, LIST_ERASE,       list_erase,       "vi",       "remove item B of A")
+    X(54, LIST_ERASE,       list_erase,       "vi",       "remove item B of A") \
+    X(55, COUNT_UP,         count_up,         "Iiij",     "A = B + 1, and go to D if that is less than C")
 /* clang-format on */
 
 typedef enum opcode {

@@ -122,6 +122,12 @@ do_jump_unless:
     if (!INTEGER(1))
         JUMP(pc[2]);
     NEXT(3);
+do_count_up : {
+    int64_t limit = INTEGER(3);
+    if ((INTEGER(1) = int_add(INTEGER(2), 1)) < limit)
+        JUMP(pc[4]);
+    NEXT(5);
+}
 do_call : {
     const uint32_t *after = pc; /* a copy, so that `pc` can stay in a register */
     TRY(call_unless_cancelled(vm, current, &after));

@@ -2,6 +2,8 @@
  * is the size of the answer, however many blocks and registers there are. */
 #include "compiler/codegen/liveness.h"
 
+#include <string.h>
+
 register_cursor registers_of(const instruction *of)
 {
     return (register_cursor){operands_of(of->words, of->size), of->size ? of->words : NULL};
@@ -20,7 +22,7 @@ bool register_next(register_cursor *cursor)
 
 static bool is_jump(const instruction *of)
 {
-    return of->size && of->words[0] >= OPCODE_JUMP && of->words[0] <= OPCODE_JUMP_UNLESS;
+    return of->size && strchr(opcode_table[of->words[0]].operands, 'j');
 }
 
 static basic_blocks split_blocks(assembly *code)

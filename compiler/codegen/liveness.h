@@ -19,8 +19,9 @@ typedef ARRAY(basic_block *) basic_blocks;
 basic_blocks find_liveness(assembly *code);
 bool is_live_out(const basic_block *block, reg wanted);
 
-/* Removes needless scalar moves. What is live at the blocks' edges does not change. */
-void coalesce_moves(basic_blocks blocks);
+/* Shortens the scalar code that ends each block. What is live at the blocks' edges does not change.
+ */
+void shorten_block_ends(assembly *code, basic_blocks blocks);
 
 /* Visits the operands of an instruction that are registers other than constants. */
 typedef struct register_cursor {

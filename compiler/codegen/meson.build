@@ -1,8 +1,8 @@
 compiler_sources += files(
     'arena_plan.c',
     'assembly.c',
+    'block_ends.c',
     'calls.c',
-    'coalesce.c',
     'control.c',
     'image.c',
     'liveness.c',

@@ -177,7 +177,7 @@ void assembly_finish(assembly *code, image_function *function)
     memcpy(function->register_counts, function->constant_counts, sizeof function->register_counts);
 
     basic_blocks blocks = find_liveness(code);
-    coalesce_moves(blocks);
+    shorten_block_ends(code, blocks);
     add_releases(code, blocks);
     allocator a = {
         .code = code,

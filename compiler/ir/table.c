@@ -1,10 +1,9 @@
 /* Open addressing with linear probing, kept at most half full. */
 #include "compiler/ir/table.h"
 
-#include <string.h>
+#include "kernels/base/hash.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include <string.h>
 
 struct table_entry {
     const void *key; /* NULL where free */

@@ -1,11 +1,10 @@
 /* Checking, comparing and printing attributes by their schema. */
 #include "kernels/ops/attributes.h"
 
+#include "kernels/base/hash.h"
+
 #include <inttypes.h>
 #include <string.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 static const void *field_of(const attribute_info *field, const void *attributes)
 {

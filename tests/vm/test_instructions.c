@@ -94,6 +94,7 @@ static void integer_instructions_wrap_and_never_trap(void **state)
          "end: imove r, r",
          11},
         {"imove r, 1; again: iadd r, r, r; iless c, r, 100; jump_if c, again", 128},
+        {"imove r, 0; imove i, 2; again: iadd r, r, i; count_up i, i, 5, again", 9},
         {"allocate t, i8, [3]; iwrite t, [1, 200, 3]; iread r, t, 1", -56},
         {"allocate t, bool, []; iwrite t, [256]; iread r, t, 0", 1},
         {"allocate t, i32, [14]; iwrite t, [0,0,0,0,0,0,0,0,0,0,0,0,0,9]; iread r, t, 13", 9},

@@ -2,13 +2,11 @@
  * own and seventeen digits, so the text is laid out here. */
 #include "compiler/frontends/json/form.h"
 #include "compiler/frontends/json/safetensors.h"
+#include "kernels/base/hash.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 enum {
     MAX_INLINE_ELEMENTS = 64

@@ -2,15 +2,13 @@
  * drawn, so the threads share no state and their number changes nothing. */
 #include "kernels/base/context.h"
 #include "kernels/base/element.h"
+#include "kernels/base/hash.h"
 #include "kernels/base/view.h"
 #include "kernels/cpu/portable/table.h"
 #include "kernels/cpu/tasks.h"
 
 #include <float.h>
 #include <math.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 typedef struct random_job {
     const random_attributes *attributes;

@@ -81,6 +81,15 @@ def test_scalar_instructions_give_what_the_kernels_give(dtype):
             np.testing.assert_array_equal(got, wanted[row], f"{name}({x}, {y})", strict=True)
 
 
+def test_a_counter_costs_one_instruction_a_trip():
+    nodes = loop(["start"], "y", ["so_far"], [node("add", ["so_far", "i"], "total")], ["total"])
+    executable = compiled({"trips": ["i64"]}, nodes, ["count", "y"])
+    code = instructions(executable)
+    assert code[code.index("jump_unless") + 1 :][:2] == ["iadd", "count_up"]
+    for trips in (0, 1, 10):
+        assert run(executable, trips) == [trips, sum(range(trips))]
+
+
 def test_a_scalar_loop_is_only_its_arithmetic():
     body = [node("add", ["a", "b"], "sum"), node("add", ["so_far", "i"], "total")]
     nodes = [node("constant", [], "one", dtype="i64", value=1)]
