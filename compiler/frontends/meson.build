@@ -2,3 +2,4 @@ compiler_sources += files('frontend.c')
 
 subdir('json')
 subdir('onnx')
+subdir('stablehlo')

@@ -1,0 +1,89 @@
+/* MLIR text once it is parsed: functions of operations, with no trace of whether they were written
+ * in the pretty or the generic form. Tuples are gone, each replaced by its elements.
+ *
+ * Attributes have the names of the generic form. The fields of a record such as
+ * #stablehlo.gather<offset_dims = [1], ...> are attributes of the operation itself, and so are the
+ * nine that a convolution's [b, 0, f]x[0, i, o]->[b, 0, f] stands for (input_batch_dimension,
+ * input_spatial_dimensions, ..., kernel_input_feature_dimension, ...). An enumerator such as
+ * #stablehlo<comparison_direction GT> is the word GT. pretty.c has each pretty form's names. */
+#ifndef TVMB_COMPILER_FRONTENDS_STABLEHLO_SYNTAX_H
+#define TVMB_COMPILER_FRONTENDS_STABLEHLO_SYNTAX_H
+
+#include "compiler/ir/ir.h"
+
+enum {
+    HLO_DYNAMIC = -1 /* a size written as ? */
+};
+
+/* Every value is a tensor: `index` and other scalars have rank 0, and a token is a bool[0]. */
+typedef struct hlo_type {
+    tvmb_dtype dtype;
+    int rank; /* RANK_UNKNOWN for tensor<*xf32> and !shape.shape */
+    int64_t shape[TVMB_MAX_RANK];
+    bool is_token;
+    const char *unsupported; /* the type as written, if tvmb has no such tensors; else NULL */
+} hlo_type;
+
+typedef enum hlo_attribute_kind {
+    HLO_INTEGER, /* true, false and a name with no value are 1, 0 and 1 */
+    HLO_FLOAT,
+    HLO_WORD,       /* a string, an enumerator, or a symbol without its @ */
+    HLO_LIST,       /* [...] or array<...> */
+    HLO_DICTIONARY, /* {...} */
+    HLO_TENSOR,     /* dense<...> */
+    HLO_OPAQUE,     /* anything else */
+} hlo_attribute_kind;
+
+typedef struct hlo_attribute hlo_attribute;
+typedef ARRAY(hlo_attribute) hlo_attributes;
+
+struct hlo_attribute {
+    const char *name; /* NULL in a list */
+    hlo_attribute_kind kind;
+    int64_t integer;
+    double number;
+    const char *word;
+    hlo_attributes items;
+    const struct hlo_tensor *tensor;
+};
+
+typedef struct hlo_tensor {
+    const hlo_type *type;
+    const void *data; /* row-major; NULL if the text leaves the elements out */
+    bool is_splat;    /* `data` is one element, which all are */
+} hlo_tensor;
+
+/* The values of a function, those of its nested regions included, are numbered from 0. */
+typedef struct hlo_value {
+    int slot;
+    const hlo_type *type;
+} hlo_value;
+
+typedef ARRAY(hlo_value) hlo_values;
+typedef struct hlo_operation hlo_operation;
+
+/* One block. Its terminator is not among the operations: the results are what that returns. A
+ * reduce that `applies` an op has a region like any other. */
+typedef struct hlo_region {
+    hlo_values arguments;
+    ARRAY(const hlo_operation *) operations;
+    hlo_values results;
+} hlo_region;
+
+/* From 1. Columns count bytes. */
+typedef struct hlo_position {
+    size_t line;
+    size_t column;
+} hlo_position;
+
+struct hlo_operation {
+    const char *name; /* as in "stablehlo.add" */
+    hlo_values operands;
+    hlo_values results;
+    hlo_attributes attributes;
+    ARRAY(const hlo_region *) regions;
+    hlo_position position;
+    const struct hlo_location *location; /* NULL without loc(...) */
+};
+
+#endif
