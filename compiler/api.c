@@ -21,7 +21,7 @@ tvmb_dtype tvmb_module_input_dtype(const tvmb_module *module, const char *functi
 
 typedef struct derivation {
     const ir_module *original;
-    ir_binding binding;
+    ir_bindings bindings;
     tvmb_compile_options options;
     tvmb_executable **executable;
 } derivation;
@@ -29,20 +29,17 @@ typedef struct derivation {
 static void fill_bound(ir_module *module, void *argument)
 {
     const derivation *job = argument;
-    ir_module_copy(module, job->original, &job->binding);
+    ir_module_copy(module, job->original, &job->bindings);
     tidy(module);
 }
 
-tvmb_status tvmb_module_bind(const tvmb_module *module, const char *function, const char *input,
-                             const tvmb_tensor *value, tvmb_module **bound)
+tvmb_status tvmb_module_bind(const tvmb_module *module, const char *function,
+                             const tvmb_binding *bindings, size_t count, tvmb_module **bound)
 {
     *bound = NULL;
-    const ir_function *found = ir_find_function(module, function);
-    if (!found)
+    derivation job = {module, {ir_find_function(module, function), bindings, count}};
+    if (!job.bindings.function)
         return status_error(TVMB_NOT_FOUND, "there is no function \"%s\"", function);
-    derivation job = {module, {ir_find_input(found, input), value}};
-    if (!job.binding.input)
-        return status_error(TVMB_NOT_FOUND, "function \"%s\" has no input \"%s\"", function, input);
     return ir_module_create(module->registry, fill_bound, &job, bound);
 }
 

@@ -1,4 +1,5 @@
 subdir('ir')
+subdir('builder')
 subdir('frontends')
 subdir('passes')
 subdir('codegen')

@@ -253,9 +253,14 @@ static tensor_type input_type(copier *c, const ir_value *input)
 }
 
 /* The constant fixes the input's symbols, in the other inputs too. */
-static void bind_input(copier *c, ir_builder *b, const ir_binding *binding)
+static void bind_input(copier *c, ir_builder *b, const ir_function *function,
+                       const tvmb_binding *binding)
 {
-    const ir_value *input = binding->input;
+    const ir_value *input = ir_find_input(function, binding->input);
+    if (!input || c->values[input->id])
+        arena_throw(b->memory,
+                    status_error(TVMB_NOT_FOUND, "function \"%s\" has no input \"%s\"%s",
+                                 function->name, binding->input, input ? " left to bind" : ""));
     b->source = arena_format(b->memory, "input \"%s\"", input->name);
     tensor_type declared = input_type(c, input);
     ir_value *constant = ir_constant_from_tensor(b, binding->value, &declared);
@@ -270,15 +275,15 @@ static void bind_input(copier *c, ir_builder *b, const ir_binding *binding)
 }
 
 static void copy_function(copier *c, ir_module *module, const ir_function *original,
-                          const ir_binding *binding)
+                          const ir_bindings *bindings)
 {
     ir_function *function = ir_add_function(module, original->name);
     ir_builder b = ir_builder_at_end(module, function->body);
     const ir_region *body = original->body;
     memset(c->translations, 0, c->original->dims.expressions.count * sizeof *c->translations);
 
-    if (binding && ir_find_input(original, binding->input->name) == binding->input)
-        bind_input(c, &b, binding);
+    for (size_t i = 0; bindings && bindings->function == original && i < bindings->count; i++)
+        bind_input(c, &b, original, &bindings->at[i]);
     for (size_t i = 0; i < body->parameters.count; i++) {
         const ir_value *input = body->parameters.at[i];
         tensor_type type = input_type(c, input);
@@ -296,7 +301,7 @@ static void release_module(void *module)
     tvmb_module_release(module);
 }
 
-void ir_module_copy(ir_module *copy, const ir_module *original, const ir_binding *binding)
+void ir_module_copy(ir_module *copy, const ir_module *original, const ir_bindings *bindings)
 {
     ir_module *shared = (ir_module *)original;
     atomic_fetch_add(&shared->references, 1);
@@ -310,7 +315,7 @@ void ir_module_copy(ir_module *copy, const ir_module *original, const ir_binding
         .generation = 1,
     };
     for (size_t i = 0; i < original->functions.count; i++)
-        copy_function(&c, copy, original->functions.at[i], binding);
+        copy_function(&c, copy, original->functions.at[i], bindings);
     for (size_t i = 0; i < original->metadata.count; i++)
         ir_add_metadata(copy, original->metadata.at[i].key, original->metadata.at[i].value);
 }

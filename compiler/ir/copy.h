@@ -4,15 +4,16 @@
 
 #include "compiler/ir/build.h"
 
-/* An input of the original that the copy has as a constant. */
-typedef struct ir_binding {
-    const ir_value *input;
-    const tvmb_tensor *value;
-} ir_binding;
+/* Inputs of one of the original's functions that the copy has as constants. */
+typedef struct ir_bindings {
+    const ir_function *function;
+    const tvmb_binding *at;
+    size_t count;
+} ir_bindings;
 
-/* Fills an empty module. It keeps the original alive, to share its weights. `binding` may be NULL.
+/* Fills an empty module. It keeps the original alive, to share its weights. `bindings` may be NULL.
  */
-void ir_module_copy(ir_module *copy, const ir_module *original, const ir_binding *binding);
+void ir_module_copy(ir_module *copy, const ir_module *original, const ir_bindings *bindings);
 
 /* A constant copied from a tensor, which must have the declared dtype, rank and fixed sizes. A
  * scalar takes any tensor of one element, and RANK_UNKNOWN any shape. */

@@ -17,6 +17,7 @@ compiler_sources += files(
     'fold_dims.c',
     'list.c',
     'module.c',
+    'named_ops.c',
     'node.c',
     'ops.c',
     'print.c',

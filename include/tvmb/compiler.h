@@ -52,9 +52,15 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_module_print(const tvmb_module *module, 
 /* The dtype that a value must have to be bound to an input; 0 if there is no such input. */
 TVMB_API tvmb_dtype tvmb_module_input_dtype(const tvmb_module *module, const char *function,
                                             const char *input);
-/* Makes a module in which one input of `function` is a constant. The value is copied. */
+
+typedef struct tvmb_binding {
+    const char *input;
+    const tvmb_tensor *value;
+} tvmb_binding;
+
+/* Makes a module in which these inputs of `function` are constants. The values are copied. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_module_bind(const tvmb_module *module, const char *function,
-                                                    const char *input, const tvmb_tensor *value,
+                                                    const tvmb_binding *bindings, size_t count,
                                                     tvmb_module **bound);
 /* Whether two modules hold the same graphs, whatever their values and symbols are called. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_module_equal(const tvmb_module *left,
@@ -80,6 +86,109 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_module_optimize(const tvmb_module *modul
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_compile(const tvmb_module *module,
                                                 const tvmb_compile_options *options,
                                                 tvmb_executable **executable);
+
+/* ---- Building a module ----
+ *
+ * A builder makes the graphs of the JSON form, a node at a time, and belongs to one thread at a
+ * time. It types and folds each node as it comes. A call that fails adds no node. */
+
+typedef struct tvmb_builder tvmb_builder;
+
+/* A tensor or a list of tensors. It is valid until the region or function that made it ends. */
+typedef int64_t tvmb_value;
+/* A size or other integer. From -2^62 up it is that very number; below, it stands for a formula,
+ * which is valid as long as its symbols are. Equal dims have equal values. */
+typedef int64_t tvmb_dim;
+
+/* Arrays that the builder gives out live as long as it does. */
+typedef struct tvmb_values {
+    const tvmb_value *at;
+    size_t count;
+} tvmb_values;
+
+typedef struct tvmb_value_type {
+    tvmb_dtype dtype;
+    int rank;              /* of a list's items, or -1 if it has never held one */
+    const tvmb_dim *shape; /* NULL for a list */
+    bool is_list;
+} tvmb_value_type;
+
+/* Give the field that suits the attribute. */
+typedef struct tvmb_attribute {
+    const char *name;
+    const int64_t *integers; /* one integer, bool, dtype or dim, or a list of them */
+    size_t count;
+    double real;
+    const char *word; /* one of several choices */
+} tvmb_attribute;
+
+/* The registry has the kernels that fold constants; NULL gives the built-in ones. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_create(tvmb_registry *registry,
+                                                       tvmb_builder **builder);
+/* After this the builder can only be freed. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_finish(tvmb_builder *builder, tvmb_module **module);
+TVMB_API void tvmb_builder_free(tvmb_builder *builder);
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_metadata(tvmb_builder *builder, const char *key,
+                                                         const char *value);
+
+/* Begins a function, and ends the one before. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_function(tvmb_builder *builder, const char *name);
+/* A new size, for the shapes of inputs. A name that is taken gets a suffix. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_symbol(tvmb_builder *builder, const char *name,
+                                                       tvmb_dim *symbol);
+/* Each size is a number or a symbol. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_input(tvmb_builder *builder, const char *name,
+                                                      const tvmb_value_type *type,
+                                                      tvmb_value *value);
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_output(tvmb_builder *builder, const char *name,
+                                                       tvmb_value value);
+/* A call that succeeds writes the value over this input. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_update(tvmb_builder *builder, const char *input,
+                                                       tvmb_value value);
+
+/* Names the nodes that follow, in errors and profiles. NULL leaves them nameless. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_source(tvmb_builder *builder, const char *source);
+/* The elements are copied. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_constant(tvmb_builder *builder,
+                                                         const tvmb_tensor *tensor,
+                                                         tvmb_value *value);
+/* Any op of the JSON form that has no call of its own here. `attributes` ends with a NULL name, or
+ * is NULL. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_op(tvmb_builder *builder, const char *op,
+                                                   tvmb_values inputs,
+                                                   const tvmb_attribute *attributes,
+                                                   tvmb_values *outputs);
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_type(const tvmb_builder *builder, tvmb_value value,
+                                                     tvmb_value_type *type);
+
+/* A formula of the JSON form in which a, b, c and so on are the operands, as in "min(a + 1, b)". */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_formula(tvmb_builder *builder, const char *formula,
+                                                        const tvmb_dim *operands, size_t count,
+                                                        tvmb_dim *result);
+/* The one element of an integer or bool tensor, checked to lie from `low` to `high`; or the length
+ * of a list. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_read(tvmb_builder *builder, tvmb_value value,
+                                                     int64_t low, int64_t high, tvmb_dim *result);
+/* Makes a run fail with the message unless `left` is "equal" to, is "at_most" or "broadcasts" with
+ * `right`. If every run would fail, this call does. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_check(tvmb_builder *builder, const char *relation,
+                                                      tvmb_dim left, tvmb_dim right,
+                                                      const char *message);
+
+/* Builds a branch or a loop's body, which may use outer values, and yields its results. */
+typedef tvmb_status tvmb_region(tvmb_builder *builder, tvmb_values parameters, void *state);
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_yield(tvmb_builder *builder, tvmb_values results);
+
+/* If the condition is known, only its branch is built. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_if(tvmb_builder *builder, tvmb_value condition,
+                                                   tvmb_region *if_true, tvmb_region *if_false,
+                                                   void *state, tvmb_values *outputs);
+/* The body yields whether another trip follows, the values that it would start with, and any
+ * tensors to stack. The outputs are the last carried values, then the stacks. Where a trip changes
+ * a size, the body is built again with a symbol for it. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_while(tvmb_builder *builder, tvmb_value condition,
+                                                      tvmb_values initial, tvmb_region *body,
+                                                      void *state, tvmb_values *outputs);
 
 #ifdef __cplusplus
 }

@@ -43,6 +43,8 @@ TVMB_API tvmb_code tvmb_status_code(tvmb_status status);
 /* Valid until the status is freed. */
 TVMB_API const char *tvmb_status_message(tvmb_status status);
 TVMB_API void tvmb_status_free(tvmb_status status);
+/* Makes an error, for a callback to return. The message is copied. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_status_create(tvmb_code code, const char *message);
 
 /* ---- Tensors ---- */
 

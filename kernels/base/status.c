@@ -78,6 +78,11 @@ tvmb_status options_read(void *ours, size_t our_size, const void *theirs)
     return NULL;
 }
 
+tvmb_status tvmb_status_create(tvmb_code code, const char *message)
+{
+    return status_error(code == TVMB_OK ? TVMB_INTERNAL : code, "%s", message);
+}
+
 tvmb_code tvmb_status_code(tvmb_status status)
 {
     return status ? status->code : TVMB_OK;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 static const char *const reduce_kinds[] = {"sum", "mean", "product", "max", "min", NULL};
-static const char *const bounds_rules[] = {"fail", "clamp", "skip", NULL};
+const char *const bounds_rule_names[] = {"fail", "clamp", "skip", NULL};
 static const char *const region_kinds[] = {"sample_mean", "term_max", "pixel_max", NULL};
 
 /* clang-format off */
@@ -24,7 +24,7 @@ static const char *const region_kinds[] = {"sample_mean", "term_max", "pixel_max
     NAMED(op, "operand_batch_axes", INTS, numbers.operand_batch_axes), \
     NAMED(op, "index_batch_axes", INTS, numbers.index_batch_axes), \
     NAMED(op, "indexed_axes", INTS, numbers.indexed_axes), \
-    {"bounds", ATTRIBUTE_CHOICE, offsetof(op##_attributes, numbers.bounds), bounds_rules}
+    {"bounds", ATTRIBUTE_CHOICE, offsetof(op##_attributes, numbers.bounds), bounds_rule_names}
 
 #define SCHEMA(op, ...) \
     _Static_assert(sizeof(op##_attributes) <= ATTRIBUTES_MAX_SIZE, "attributes are too large"); \

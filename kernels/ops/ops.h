@@ -115,6 +115,9 @@ typedef enum bounds_rule {
     BOUNDS_SKIP,  /* what falls outside is read as zero, or not written */
 } bounds_rule;
 
+/* Ends with NULL. */
+extern const char *const bounds_rule_names[];
+
 /* Which slices of an operand a tensor of integer indices selects: StableHLO's dimension numbers,
  * with the index vector always along the last axis of the indices. Call the selected elements
  * "slices": they are gather's result and scatter's updates. */

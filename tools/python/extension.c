@@ -41,6 +41,18 @@ bool succeeded(tvmb_status status)
     return false;
 }
 
+PyObject *none_or_error(tvmb_status status)
+{
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+void append_item(PyObject **list, PyObject *item)
+{
+    if (!item || PyList_Append(*list, item) < 0)
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
 PyObject *decode_text(const char *text)
 {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
@@ -91,6 +103,7 @@ PyMODINIT_FUNC PyInit__core(void)
     if (module && add_type(module, &tensor_spec, &tensor_type) &&
         add_type(module, &machine_spec, &machine_type) &&
         add_type(module, &function_spec, &function_type) &&
+        PyModule_AddFunctions(module, builder_functions) == 0 &&
         PyModule_AddStringConstant(module, "version", tvmb_version()) == 0)
         return module;
     Py_XDECREF(module);

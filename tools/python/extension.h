@@ -20,6 +20,9 @@
 PyObject *raise_error(tvmb_code code, const char *format, ...);
 /* Whether the status is a success; if not, raises it as tvmb.Error and frees it. */
 bool succeeded(tvmb_status status);
+PyObject *none_or_error(tvmb_status status);
+/* Takes over `item`, which may be NULL. The list is NULL after a failure. */
+void append_item(PyObject **list, PyObject *item);
 /* Text from a model, which need not be valid UTF-8. */
 PyObject *decode_text(const char *text);
 PyObject *import_name(const char *module_name, const char *name);
@@ -80,8 +83,14 @@ tvmb_tensor *dlpack_import(PyObject *producer, bool *read_only);
 
 extern PyMethodDef model_functions[];
 
+/* Raises the status, or else takes over the module. */
+PyObject *module_handle(tvmb_status status, tvmb_module *module);
 /* The executable in a handle that `load` or `compile` returned. */
 tvmb_executable *executable_from_handle(PyObject *handle);
+
+/* ---- builder.c ---- */
+
+extern PyMethodDef builder_functions[];
 
 /* ---- machine.c ---- */
 

@@ -6,6 +6,7 @@ if not get_option('compiler')
 endif
 
 extension_sources = files(
+    'builder.c',
     'dlpack.c',
     'element.c',
     'extension.c',

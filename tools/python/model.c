@@ -25,7 +25,7 @@ static void destroy_executable(PyObject *handle)
     Py_XDECREF((PyObject *)PyCapsule_GetContext(handle));
 }
 
-static PyObject *module_handle(tvmb_status status, tvmb_module *module)
+PyObject *module_handle(tvmb_status status, tvmb_module *module)
 {
     if (!succeeded(status))
         return NULL;
@@ -73,11 +73,6 @@ static int to_optional_tensor(PyObject *value, const tvmb_tensor **tensor)
     if (!*tensor && value != Py_None)
         PyErr_SetString(PyExc_TypeError, "expected a tvmb.Tensor");
     return *tensor || value == Py_None;
-}
-
-static PyObject *none_or_error(tvmb_status status)
-{
-    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *text_or_error(tvmb_status status, char *text)
@@ -157,23 +152,48 @@ static PyObject *module_print(PyObject *Py_UNUSED(self), PyObject *handle)
     return text_or_error(status, text);
 }
 
+/* Each item is a name and a value. Returns how many were wrapped. */
+static size_t wrap_bindings(const tvmb_module *module, const char *function, PyObject *items,
+                            tvmb_binding *bindings)
+{
+    size_t count = 0;
+    for (; count < (size_t)PyTuple_Size(items); count++) {
+        tvmb_parameter input = {0};
+        PyObject *value;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(items, (Py_ssize_t)count), "sO", &input.name, &value))
+            break;
+        input.dtype = tvmb_module_input_dtype(module, function, input.name);
+        tvmb_tensor *tensor = wrap_value(value, &(wrapping){input.dtype ? &input : NULL});
+        if (!tensor)
+            break;
+        bindings[count] = (tvmb_binding){input.name, tensor};
+    }
+    return count;
+}
+
 static PyObject *module_bind(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
     tvmb_module *module;
     const char *function;
-    tvmb_parameter input = {0};
-    PyObject *value;
-    if (!PyArg_ParseTuple(arguments, "O&ssO", to_module, &module, &function, &input.name, &value))
+    PyObject *items;
+    if (!PyArg_ParseTuple(arguments, "O&sO!", to_module, &module, &function, &PyTuple_Type, &items))
         return NULL;
-    input.dtype = tvmb_module_input_dtype(module, function, input.name);
-    tvmb_tensor *tensor = wrap_value(value, &(wrapping){input.dtype ? &input : NULL});
-    if (!tensor)
-        return NULL;
-    tvmb_module *bound = NULL;
-    tvmb_status status;
-    WITHOUT_GIL(status = tvmb_module_bind(module, function, input.name, tensor, &bound));
-    tvmb_tensor_release(tensor);
-    return module_handle(status, bound);
+    tvmb_binding *bindings = PyMem_Calloc((size_t)PyTuple_Size(items), sizeof *bindings);
+    if (!bindings)
+        return PyErr_NoMemory();
+
+    size_t count = wrap_bindings(module, function, items, bindings);
+    PyObject *handle = NULL;
+    if (!PyErr_Occurred()) {
+        tvmb_module *bound = NULL;
+        tvmb_status status;
+        WITHOUT_GIL(status = tvmb_module_bind(module, function, bindings, count, &bound));
+        handle = module_handle(status, bound);
+    }
+    for (size_t i = 0; i < count; i++)
+        tvmb_tensor_release((tvmb_tensor *)bindings[i].value);
+    PyMem_Free(bindings);
+    return handle;
 }
 
 static PyObject *module_equal(PyObject *Py_UNUSED(self), PyObject *arguments)
@@ -267,21 +287,13 @@ static PyObject *executable_disassemble(PyObject *Py_UNUSED(self), PyObject *han
     return text_or_error(status, text);
 }
 
-/* Takes over `item`. The list is NULL after a failure. */
-static void append(PyObject **list, PyObject *item)
-{
-    if (!item || PyList_Append(*list, item) < 0)
-        Py_CLEAR(*list);
-    Py_XDECREF(item);
-}
-
 static PyObject *describe_parameter(const tvmb_parameter *parameter)
 {
     PyObject *shape = PyList_New(0);
     for (int axis = 0; shape && axis < parameter->rank; axis++) {
         const char *formula = parameter->dimensions[axis];
-        append(&shape,
-               formula ? decode_text(formula) : PyLong_FromLongLong(parameter->shape[axis]));
+        append_item(&shape,
+                    formula ? decode_text(formula) : PyLong_FromLongLong(parameter->shape[axis]));
     }
     if (!shape)
         return NULL;
@@ -297,7 +309,7 @@ static PyObject *describe_parameters(const tvmb_executable *executable, const ch
 {
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && get(executable, function, i); i++)
-        append(&list, describe_parameter(get(executable, function, i)));
+        append_item(&list, describe_parameter(get(executable, function, i)));
     return list;
 }
 
@@ -307,9 +319,10 @@ static PyObject *executable_functions(PyObject *Py_UNUSED(self), PyObject *handl
     PyObject *list = executable ? PyList_New(0) : NULL;
     const char *name;
     for (size_t i = 0; list && (name = tvmb_executable_function(executable, i)); i++)
-        append(&list, Py_BuildValue("NNN", decode_text(name),
-                                    describe_parameters(executable, name, tvmb_executable_input),
-                                    describe_parameters(executable, name, tvmb_executable_output)));
+        append_item(&list,
+                    Py_BuildValue("NNN", decode_text(name),
+                                  describe_parameters(executable, name, tvmb_executable_input),
+                                  describe_parameters(executable, name, tvmb_executable_output)));
     return list;
 }
 
@@ -319,8 +332,8 @@ static PyObject *executable_metadata(PyObject *Py_UNUSED(self), PyObject *handle
     PyObject *list = executable ? PyList_New(0) : NULL;
     const char *key;
     for (size_t i = 0; list && (key = tvmb_executable_metadata_key(executable, i)); i++)
-        append(&list, Py_BuildValue("NN", decode_text(key),
-                                    decode_text(tvmb_executable_metadata(executable, key))));
+        append_item(&list, Py_BuildValue("NN", decode_text(key),
+                                         decode_text(tvmb_executable_metadata(executable, key))));
     return list;
 }
 

@@ -1,6 +1,7 @@
 /* Turns the nodes of a JSON graph into calls of the builder. Most ops are read by their schema; the
  * few that the builder has its own calls for are in the table of special forms. */
 #include "compiler/frontends/json/form.h"
+#include "compiler/ir/named_ops.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -188,17 +189,6 @@ static ir_values read_list_length(node_reading *reading)
     return (ir_values){0};
 }
 
-static ir_values read_list_concat(node_reading *reading)
-{
-    const field *given = field_optional(reading->node, "axis");
-    int64_t axis = given ? field_integer(given) : 0;
-    if (axis < 0 || axis >= TVMB_MAX_RANK)
-        field_fail(given, "there is no axis %" PRId64, axis);
-    const field *new_axis = field_optional(reading->node, "new_axis");
-    return single(reading, ir_list_concat(reading->b, reading->inputs.at[0], (int)axis,
-                                          new_axis && field_bool(new_axis)));
-}
-
 /* ---- Any node ---- */
 
 typedef struct special_form {
@@ -216,38 +206,7 @@ static const special_form special_forms[] = {
     {"if", read_if, 1, 1, {"then", "else"}},
     {"while", read_while, 1, INT32_MAX, {"body"}},
     {"list_length", read_list_length, 1, 1, {"symbol"}},
-    {"list_concat", read_list_concat, 1, 1, {"axis", "new_axis"}},
 };
-
-static ir_values read_by_schema(node_reading *reading, int op)
-{
-    const op_info *info = ir_op_info(op);
-    allow_keys(reading->node, (const char *[]){NULL}, info->schema);
-    read_inputs(reading, info->min_inputs, info->max_inputs, true);
-    size_t count = (size_t)info->output_count;
-    ir_values outputs = {ARENA_NEW(reading->b->memory, ir_value *, count), count, count};
-    ir_emit_all(reading->b, op, json_read_attributes(reading->scope, reading->node, info),
-                reading->inputs.at, (int)reading->inputs.count, outputs.at);
-    return outputs;
-}
-
-static ir_value *read_elementwise(node_reading *reading, function_id function)
-{
-    bool converts = function_names_its_dtype(function);
-    allow_keys(reading->node, (const char *[]){converts ? "dtype" : NULL, NULL}, NULL);
-    int arity = function_table[function].arity;
-    read_inputs(reading, arity, arity, true);
-
-    ir_builder *b = reading->b;
-    ir_value **x = reading->inputs.at;
-    if (converts) {
-        tvmb_dtype dtype = field_dtype(field_member(reading->node, "dtype"));
-        return function == FN_CAST ? ir_cast(b, x[0], dtype) : ir_bitcast(b, x[0], dtype);
-    }
-    if (function == FN_SELECT)
-        return ir_select(b, x[0], x[1], x[2]);
-    return arity == 1 ? ir_unary(b, function, x[0]) : ir_binary(b, function, x[0], x[1]);
-}
 
 static ir_values read_op(node_reading *reading)
 {
@@ -259,13 +218,13 @@ static ir_values read_op(node_reading *reading)
         read_inputs(reading, form->least_inputs, form->most_inputs, false);
         return form->read(reading);
     }
-    int op = ir_op_from_name(reading->op);
-    if (op != IR_OP_COUNT)
-        return read_by_schema(reading, op);
-    function_id function = function_from_name(reading->op);
-    if (function == FN_COUNT || function == FN_INPUT)
+    named_op op;
+    if (!named_op_find(reading->op, &op))
         field_fail(reading->node, "unknown op %s", quoted(reading->b->memory, reading->op));
-    return single(reading, read_elementwise(reading, function));
+    allow_keys(reading->node, (const char *[]){NULL}, op.info.schema);
+    read_inputs(reading, op.info.min_inputs, op.info.max_inputs, true);
+    const void *attributes = json_read_attributes(reading->scope, reading->node, &op.info);
+    return named_op_emit(reading->b, &op, attributes, reading->inputs);
 }
 
 void json_read_nodes(json_scope *scope, const field *nodes)

@@ -51,11 +51,8 @@ class Module:
 
     def bind(self, function: str = "main", /, **constants: object) -> "Module":
         """A module in which the named inputs are constants. The values are copied."""
-        bound = self
-        for name, value in constants.items():
-            with bound._lock:
-                bound = Module(_core.module_bind(bound._handle, function, name, value))
-        return bound
+        with self._lock:
+            return Module(_core.module_bind(self._handle, function, tuple(constants.items())))
 
     def optimize(self, opt_level: int = 2) -> "Module":
         """The module that `compile` would generate code from."""

@@ -17,6 +17,7 @@ package = []
 foreach name : package_files
     package += import('fs').copyfile(name)
 endforeach
+subdir('torch')
 
 # The library's names stay private, so that another copy of it in the process cannot capture them.
 if meson.version().version_compare('>= 1.3')

@@ -1,0 +1,6 @@
+compiler_sources += files(
+    'handles.c',
+    'nodes.c',
+    'regions.c',
+    'signature.c',
+)

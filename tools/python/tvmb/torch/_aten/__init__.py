@@ -1,0 +1,3 @@
+"""The lowerings. Importing this fills the table."""
+
+from tvmb.torch._aten import scalars as scalars

@@ -1,0 +1,28 @@
+"""PyTorch's own decompositions, for the operators that the table of lowerings lacks."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+
+from tvmb.torch import _aten as _aten  # fills the table
+from tvmb.torch._table import is_lowered
+
+
+@cache
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    known = {**decomposition_table, **torch.export.default_decompositions().materialize()}
+    return {
+        operator: decomposition
+        for operator, decomposition in known.items()
+        if str(operator).startswith("aten.")
+        and not is_lowered(operator)
+        and not operator._schema.is_mutable
+    }
+
+
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    """A new dict, since PyTorch changes the one that it is given."""
+    return dict(_decompositions())

@@ -1,0 +1,67 @@
+"""The one table of lowerings, which every way in from PyTorch shares.
+
+A lowering takes the builder and then the operator's arguments, with tensors as `Value` and
+symbolic numbers as `Dim` or `Number`. It never mutates: the graphs that reach it are functional.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from torch._ops import OpOverload, OpOverloadPacket
+
+from tvmb.torch._builder import Builder
+from tvmb.torch._values import unsupported
+
+Lowering: TypeAlias = Callable[..., Any]
+Function = TypeVar("Function", bound=Lowering)
+
+# By an overload's name, as in "aten.add.Tensor", or by a Python function or higher-order operator.
+# Names need no import of the library that defines the operator.
+LOWERINGS: dict[object, Lowering] = {}
+
+# These say where and how a result is stored, which is for the VM to choose.
+_PLACEMENT = frozenset(("layout", "device", "pin_memory", "memory_format", "non_blocking"))
+
+
+def _key(target: object) -> object:
+    return str(target) if isinstance(target, OpOverload) else target
+
+
+def lowers(*targets: object) -> Callable[[Function], Function]:
+    """Gives a function its rows. An operator with one overload may be named without it."""
+
+    def register(lowering: Function) -> Function:
+        for target in targets:
+            key = _key(target.default if isinstance(target, OpOverloadPacket) else target)
+            assert key not in LOWERINGS, f"{key} is lowered twice"
+            LOWERINGS[key] = lowering
+        return lowering
+
+    return register
+
+
+def is_lowered(target: object) -> bool:
+    return _key(target) in LOWERINGS
+
+
+def _by_schema(
+    operator: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    positional, keywords = [], {}
+    for index, formal in enumerate(operator._schema.arguments):
+        given = args[index] if index < len(args) else kwargs.get(formal.name, formal.default_value)
+        if not formal.kwarg_only:
+            positional.append(given)
+        elif formal.name not in _PLACEMENT:
+            keywords[formal.name] = given
+    return positional, keywords
+
+
+def lower_call(b: Builder, target: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """An operator's lowering gets every argument of the schema, with defaults filled in. Those
+    before the schema's `*` come by position, and the others by name."""
+    if not is_lowered(target):
+        raise unsupported(str(target))
+    if isinstance(target, OpOverload):
+        args, kwargs = _by_schema(target, args, kwargs)
+    return LOWERINGS[_key(target)](b, *args, **kwargs)
