@@ -17,6 +17,7 @@ static const char *const region_kinds[] = {"sample_mean", "term_max", "pixel_max
     NAMED(op, "dilations", INTS, window.dilations), \
     NAMED(op, "pad_low", DIMS, window.pad_low), \
     NAMED(op, "pad_high", DIMS, window.pad_high)
+#define EMPTY_FIELD(op) NAMED(op, "may_be_empty", BOOL, window.may_be_empty)
 
 #define SLICE_FIELDS(op) \
     NAMED(op, "window_axes", INTS, numbers.window_axes), \
@@ -39,11 +40,11 @@ SCHEMA(cumulate, KIND_FIELD(cumulate), FIELD(cumulate, INT, axis), FIELD(cumulat
        FIELD(cumulate, BOOL, exclusive));
 SCHEMA(matmul, FIELD(matmul, PROGRAM, epilogue));
 SCHEMA(conv, WINDOW_FIELDS(conv), FIELD(conv, INTS, input_dilations), FIELD(conv, INT, groups),
-       FIELD(conv, PROGRAM, epilogue));
+       FIELD(conv, PROGRAM, epilogue), EMPTY_FIELD(conv));
 SCHEMA(conv_winograd, WINDOW_FIELDS(conv), FIELD(conv, INTS, input_dilations),
-       FIELD(conv, INT, groups), FIELD(conv, PROGRAM, epilogue));
+       FIELD(conv, INT, groups), FIELD(conv, PROGRAM, epilogue), EMPTY_FIELD(conv));
 SCHEMA(pool, KIND_FIELD(pool), NAMED(pool, "window", INTS, size), WINDOW_FIELDS(pool),
-       FIELD(pool, DIMS, overhang), FIELD(pool, BOOL, count_padding));
+       FIELD(pool, DIMS, overhang), FIELD(pool, BOOL, count_padding), EMPTY_FIELD(pool));
 SCHEMA(concat, FIELD(concat, INT, axis));
 SCHEMA(pad, FIELD(pad, DIMS, low), FIELD(pad, DIMS, high));
 SCHEMA(gather, SLICE_FIELDS(gather), FIELD(gather, DIMS, window_sizes));

@@ -62,12 +62,13 @@ typedef struct matmul_attributes {
 } matmul_attributes;
 
 /* How a window slides. Each list has an entry per spatial axis, of which there is at least one.
- * The window must fit the padded input. */
+ * The window must fit the padded input, unless `may_be_empty`. */
 typedef struct window_attributes {
     int_list strides;
     int_list dilations;
-    dim_list pad_low;  /* at least 0 */
-    dim_list pad_high; /* at least 0 */
+    dim_list pad_low;     /* at least 0 */
+    dim_list pad_high;    /* at least 0 */
+    int64_t may_be_empty; /* an axis that the window does not fit gets size 0 */
 } window_attributes;
 
 /* conv(x, w, extras...): channels-last cross-correlation of x [N, spatial..., C] with w

@@ -93,11 +93,14 @@ static tvmb_status slide(shape_query *query, const window_attributes *window, in
     dim span = dilate(query, taps, window->dilations.at[axis]);
     dim padded = query->apply(query, DIM_ADD, extent, window->pad_low.at[axis]);
     padded = query->apply(query, DIM_ADD, padded, window->pad_high.at[axis]);
-    TRY(require_at_most(query, span, padded, "the window is larger than the padded input"));
+    if (!window->may_be_empty)
+        TRY(require_at_most(query, span, padded, "the window is larger than the padded input"));
 
     dim room = query->apply(query, DIM_SUBTRACT, padded, span);
     dim moves = query->apply(query, DIM_FLOOR_DIVIDE, room, window->strides.at[axis]);
-    query->outputs[0].shape[axis + 1] = query->apply(query, DIM_ADD, moves, 1);
+    dim places = query->apply(query, DIM_ADD, moves, 1);
+    query->outputs[0].shape[axis + 1] =
+        window->may_be_empty ? query->apply(query, DIM_MAX, places, 0) : places;
     return NULL;
 }
 

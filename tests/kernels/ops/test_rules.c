@@ -104,6 +104,10 @@ static void windows_must_fit_without_overflow(void **state)
     GIVES(F32(1, 5, 6), OP_CONV, &good, F32(1, 8, 4), F32(3, 2, 6));
     MISFITS("larger than the padded input (7 exceeds 6)", OP_CONV, &good, F32(1, 3, 4),
             F32(3, 2, 6));
+    conv_attributes lenient = good;
+    lenient.window.may_be_empty = true;
+    GIVES(F32(1, 5, 6), OP_CONV, &lenient, F32(1, 8, 4), F32(3, 2, 6));
+    GIVES(F32(1, 0, 6), OP_CONV, &lenient, F32(1, 1, 4), F32(3, 2, 6));
     MISFITS("channels are not", OP_CONV, &good, F32(1, 8, 4), F32(3, 4, 6));
     MISFITS("groups do not divide", OP_CONV, &good, F32(1, 8, 4), F32(3, 2, 5));
     MISFITS("window is empty", OP_CONV, &good, F32(1, 8, 4), F32(0, 2, 6));
