@@ -10,6 +10,8 @@
 int_list ir_axes_up_to(int count);
 /* The list first, first + 1, ..., end - 1. */
 int_list ir_axes_between(int first, int end);
+/* The order of the transpose that undoes this one. */
+int_list ir_inverse_order(const int_list *order);
 bool ir_list_contains(const int_list *list, int64_t item);
 /* Throws unless the axes are distinct and below `rank`. */
 void ir_require_axes(ir_builder *b, int_list axes, int rank);
@@ -53,6 +55,8 @@ ir_value *ir_pad(ir_builder *b, ir_value *x, const pad_attributes *amounts, pad_
                  ir_value *value);
 /* Pads one axis with a number. */
 ir_value *ir_pad_axis(ir_builder *b, ir_value *x, int axis, dim low, dim high, double number);
+/* Moves the elements of an axis `dilation` apart, with a rank-0 value between them. */
+ir_value *ir_dilate(ir_builder *b, ir_value *x, int axis, dim dilation, ir_value *value);
 /* Where on an axis of `size` each position reads, in a mode other than PAD_CONSTANT. */
 ir_value *ir_fold_positions(ir_builder *b, ir_value *positions, dim size, pad_mode mode);
 
@@ -73,6 +77,8 @@ ir_value *ir_scale(ir_builder *b, ir_value *x, double factor);
 ir_value *ir_binary_number(ir_builder *b, function_id function, ir_value *x, double number);
 /* The same, with a dim. */
 ir_value *ir_binary_dim(ir_builder *b, function_id function, ir_value *x, dim number);
+/* Integers that order as floats do in IEEE 754's total order. Other dtypes stay as they are. */
+ir_value *ir_total_order_key(ir_builder *b, ir_value *x);
 /* NumPy's matmul: vectors are promoted and batch axes broadcast. */
 ir_value *ir_matmul(ir_builder *b, ir_value *left, ir_value *right);
 
@@ -83,6 +89,8 @@ typedef struct dot_numbers {
 
 /* StableHLO's dot_general: the result has the batch axes, then left's other axes, then right's. */
 ir_value *ir_dot(ir_builder *b, ir_value *left, ir_value *right, const dot_numbers *numbers);
+/* NumPy's einsum, of at least one operand. */
+ir_value *ir_einsum(ir_builder *b, const char *formula, ir_value *const *operands, int count);
 /* Along any axis. */
 ir_value *ir_softmax(ir_builder *b, ir_value *x, int axis, bool logarithm);
 

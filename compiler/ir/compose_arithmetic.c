@@ -1,6 +1,8 @@
 /* The arithmetic of compose.h: products of any rank, reduced to the matmul op, and softmax. */
 #include "compiler/ir/compose.h"
 
+#include <math.h>
+
 ir_value *ir_add(ir_builder *b, ir_value *left, ir_value *right)
 {
     return ir_binary(b, FN_ADD, left, right);
@@ -49,6 +51,17 @@ ir_value *ir_binary_number(ir_builder *b, function_id function, ir_value *x, dou
 ir_value *ir_binary_dim(ir_builder *b, function_id function, ir_value *x, dim number)
 {
     return ir_binary(b, function, x, ir_from_dim(b, x->dtype, number));
+}
+
+ir_value *ir_total_order_key(ir_builder *b, ir_value *x)
+{
+    if (!dtype_is_float(x->dtype))
+        return x;
+    tvmb_dtype dtype = x->dtype == TVMB_F64 ? TVMB_I64 : x->dtype == TVMB_F32 ? TVMB_I32 : TVMB_I16;
+    ir_value *bits = ir_bitcast(b, x, dtype);
+    ir_value *magnitude_bits = ir_number(b, dtype, INFINITY); /* which saturates */
+    ir_value *reversed = ir_binary(b, FN_XOR, bits, magnitude_bits);
+    return ir_select(b, ir_binary_number(b, FN_LESS, bits, 0), reversed, bits);
 }
 
 static ir_value *raise_rank(ir_builder *b, ir_value *x, int rank)

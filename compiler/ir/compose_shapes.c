@@ -14,6 +14,14 @@ int_list ir_axes_between(int first, int end)
     return axes;
 }
 
+int_list ir_inverse_order(const int_list *order)
+{
+    int_list inverse = {order->count};
+    for (int axis = 0; axis < order->count; axis++)
+        inverse.at[order->at[axis]] = axis;
+    return inverse;
+}
+
 bool ir_list_contains(const int_list *list, int64_t item)
 {
     for (int i = 0; i < list->count; i++) {
@@ -251,4 +259,18 @@ ir_value *ir_pad_axis(ir_builder *b, ir_value *x, int axis, dim low, dim high, d
     amounts.low.at[axis] = low;
     amounts.high.at[axis] = high;
     return ir_pad(b, x, &amounts, PAD_CONSTANT, ir_number(b, x->dtype, number));
+}
+
+ir_value *ir_dilate(ir_builder *b, ir_value *x, int axis, dim dilation, ir_value *value)
+{
+    ir_require_axes(b, LIST(axis), x->rank);
+    if (dilation == 1)
+        return x;
+    dim gap = dim_subtract(b->dims, dilation, 1);
+    pad_attributes amounts = {.low.count = x->rank + 1, .high.count = x->rank + 1};
+    x = ir_unsqueeze(b, x, LIST(axis + 1));
+    amounts.high.at[axis + 1] = gap;
+    x = ir_flatten(b, ir_emit(b, OP_PAD, &amounts, VALUES(x, value)), axis, axis + 2);
+    return ir_slice(b, x, axis, 0, dim_max(b->dims, dim_subtract(b->dims, x->shape[axis], gap), 0),
+                    1);
 }

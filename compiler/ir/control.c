@@ -8,6 +8,22 @@ enum {
     MAX_NESTING = 64
 };
 
+ir_values ir_values_of(ir_builder *b, ir_value *const *values, int count)
+{
+    ir_values all = {0};
+    for (int i = 0; i < count; i++)
+        ARRAY_PUSH(b->memory, all, values[i]);
+    return all;
+}
+
+ir_values ir_values_join(ir_builder *b, ir_values head, ir_values tail)
+{
+    ir_values all = ir_values_of(b, head.at, (int)head.count);
+    for (size_t i = 0; i < tail.count; i++)
+        ARRAY_PUSH(b->memory, all, tail.at[i]);
+    return all;
+}
+
 /* The type of a value that control flow reaches in more than one way. */
 typedef struct joined_type {
     tensor_type type; /* DIM_VARIES where the ways differ */

@@ -11,11 +11,7 @@ typedef struct counted_loop {
 
 static ir_values with_first(ir_builder *b, ir_value *first, ir_values rest)
 {
-    ir_values all = {0};
-    ARRAY_PUSH(b->memory, all, first);
-    for (size_t i = 0; i < rest.count; i++)
-        ARRAY_PUSH(b->memory, all, rest.at[i]);
-    return all;
+    return ir_values_join(b, ir_values_of(b, &first, 1), rest);
 }
 
 static ir_values without_first(ir_values all)

@@ -3,6 +3,7 @@ compiler_sources += files(
     'build.c',
     'build_ops.c',
     'compose_arithmetic.c',
+    'compose_einsum.c',
     'compose_indexing.c',
     'compose_shapes.c',
     'control.c',

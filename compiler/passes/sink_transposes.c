@@ -30,14 +30,6 @@ static const int_list *layout_change(const channels_last *marked, const ir_value
     return &((const transpose_attributes *)transpose->attributes)->order;
 }
 
-static int_list inverse_of(const int_list *order)
-{
-    int_list inverse = {order->count};
-    for (int axis = 0; axis < order->count; axis++)
-        inverse.at[order->at[axis]] = axis;
-    return inverse;
-}
-
 /* Moves entry i of a list to where axis i was before the transpose. */
 static void reorder(int_list *list, const int_list *order)
 {
@@ -49,7 +41,7 @@ static void reorder(int_list *list, const int_list *order)
 /* Turns a list of axes into the same axes before the transpose, ascending. */
 static void rename_axes(int_list *axes, const int_list *order)
 {
-    int_list inverse = inverse_of(order);
+    int_list inverse = ir_inverse_order(order);
     int_list was = *axes;
     axes->count = 0;
     for (int axis = 0; axis < order->count; axis++) {
@@ -123,7 +115,7 @@ static ir_value *untransposed(ir_builder *b, ir_value *x, const int_list *order)
     if (x->rank == 0)
         return x;
     x = ir_unsqueeze(b, x, ir_axes_up_to((int)order->count - x->rank));
-    return folded(b, ir_transpose(b, x, inverse_of(order)));
+    return folded(b, ir_transpose(b, x, ir_inverse_order(order)));
 }
 
 static ir_value *sink_past_op(ir_builder *b, const ir_node *node, channels_last *marked)

@@ -26,7 +26,6 @@ compiler_sources += files(
     'layers/blocks.c',
     'layers/convolution.c',
     'layers/detection.c',
-    'layers/einsum.c',
     'layers/interpolation.c',
     'layers/linear_attention.c',
     'layers/loss.c',

@@ -33,7 +33,6 @@ enum {
     X("", recurrent) \
     X("", attention) \
     X("", linear_attention) \
-    X("", einsum) \
     X("", matrix) \
     X("", signal) \
     X("", quantization) \

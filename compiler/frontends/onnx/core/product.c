@@ -1,5 +1,6 @@
 /* ONNX's matrix products. */
 #include "compiler/frontends/onnx/lowering.h"
+#include "compiler/ir/control.h"
 
 /* A matrix on the right is likely a weight, which should stay as narrow as it is. */
 static void lower_matmul(ir_builder *b, onnx_call *call)
@@ -44,7 +45,18 @@ static void lower_gemm(ir_builder *b, onnx_call *call)
     onnx_set_output(call, 0, ir_cast(b, y, left->dtype));
 }
 
+static void lower_einsum(ir_builder *b, onnx_call *call)
+{
+    ir_value *first = onnx_input(call, 0);
+    ir_values operands = ir_values_of(b, &first, 1);
+    for (int i = 1; i < call->input_count; i++)
+        ARRAY_PUSH(b->memory, operands, onnx_input(call, i));
+    const char *formula = onnx_string(call, "equation", "");
+    onnx_set_output(call, 0, ir_einsum(b, formula, operands.at, (int)operands.count));
+}
+
 const onnx_operator onnx_product_operators[] = {
+    {"Einsum", 12, lower_einsum},
     {"Gemm", 7, lower_gemm},
     {"MatMul", 1, lower_matmul},
     {0},

@@ -1,6 +1,6 @@
 /* Einsum. Operands join a running result from the left, each by one product that also sums the
  * labels which nothing later needs. */
-#include "compiler/frontends/onnx/lowering.h"
+#include "compiler/ir/compose.h"
 
 #include <string.h>
 
@@ -102,16 +102,15 @@ static int_list implicit_output(ir_builder *b, const equation *whole)
     return labels;
 }
 
-static void read_equation(const onnx_call *call, equation *whole)
+static void read_equation(ir_builder *b, const char *formula, ir_value *const *operands, int count,
+                          equation *whole)
 {
-    ir_builder *b = call->b;
-    const char *formula = onnx_string(call, "equation", "");
     const char *cursor = without_spaces(b, formula);
-    whole->terms = ARENA_NEW(b->memory, term, call->input_count + 1);
+    whole->terms = ARENA_NEW(b->memory, term, count);
     do {
-        ir_value *value = onnx_input(call, whole->term_count);
+        ir_value *value = operands[whole->term_count];
         whole->terms[whole->term_count++] = read_term(b, whole, &cursor, value);
-    } while (*cursor == ',' && cursor++);
+    } while (whole->term_count < count && *cursor == ',' && cursor++);
 
     if (strncmp(cursor, "->", 2) == 0) {
         cursor += 2;
@@ -119,14 +118,13 @@ static void read_equation(const onnx_call *call, equation *whole)
     } else {
         whole->output = implicit_output(b, whole);
     }
-    bool fits = *cursor == '\0' && whole->term_count == call->input_count;
+    bool fits = *cursor == '\0' && whole->term_count == count;
     for (int i = 0; i < whole->output.count; i++) {
         int64_t label = whole->output.at[i];
         fits = fits && whole->occurrences[label] && position_of(&whole->output, label) == i;
     }
     if (!fits)
-        ir_fail(b, TVMB_INVALID_MODEL, "\"%s\" is no equation for %d operands", formula,
-                call->input_count);
+        ir_fail(b, TVMB_INVALID_MODEL, "\"%s\" is no equation for %d operands", formula, count);
 }
 
 /* ---- Evaluating ---- */
@@ -240,10 +238,10 @@ static term contract(ir_builder *b, const equation *whole, term left, term right
     return result;
 }
 
-static void lower_einsum(ir_builder *b, onnx_call *call)
+ir_value *ir_einsum(ir_builder *b, const char *formula, ir_value *const *operands, int count)
 {
     equation whole = {0};
-    read_equation(call, &whole);
+    read_equation(b, formula, operands, count, &whole);
     for (int i = 0; i < whole.term_count; i++)
         whole.terms[i] = tidy(b, &whole, whole.terms[i]);
 
@@ -252,10 +250,5 @@ static void lower_einsum(ir_builder *b, onnx_call *call)
         term right = sum_unneeded(b, &whole, whole.terms[i], result.labels, i + 1);
         result = contract(b, &whole, result, right, i + 1);
     }
-    onnx_set_output(call, 0, arrange(b, result, whole.output));
+    return arrange(b, result, whole.output);
 }
-
-const onnx_operator onnx_einsum_operators[] = {
-    {"Einsum", 12, lower_einsum},
-    {0},
-};
