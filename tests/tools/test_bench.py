@@ -25,6 +25,11 @@ def test_json_gives_each_round_the_medians_and_their_ratio():
     assert row["ratio"] == statistics.median(theirs) / statistics.median(ours)
 
 
+def test_the_ratio_is_to_the_fastest_other_engine():
+    rounds = {"tvmb": [2.0], "eager": [8.0], "inductor": [5.0]}
+    assert compare.Result("row", "title", rounds).summary()["ratio"] == 2.5
+
+
 def test_an_unknown_row_lists_the_known_ones():
     result = bench("resnet")
     assert result.returncode == 2

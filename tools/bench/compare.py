@@ -1,4 +1,4 @@
-"""Times tvmb beside ONNX Runtime, on the same inputs and number of threads.
+"""Times tvmb beside other engines, on the same inputs and number of threads.
 
 Each engine has a process of its own. Their outputs are compared first; then they take turns, in
 rounds, and the table gives the median round of each. A ratio above 1 means that tvmb is faster.
@@ -15,20 +15,21 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 import models
 import tvmb
-from engines import Engine
+from engines import Engine, Opened
 from rows import ROWS
 
 TOLERANCE = 1e-4  # of the largest element of each output
+OTHER_PACKAGES = ("onnxruntime", "torch")
 STARTUP_ROWS = {"minilm-compile": "MiniLM, compile and save", "minilm-load": "MiniLM, load"}
 
 
@@ -42,10 +43,13 @@ class Result:
     title: str
     rounds: dict[str, list[float]]  # seconds, by engine
     difference: float | None = None
+    first_calls: dict[str, dict[str, float]] = field(default_factory=dict)  # by engine
 
     def summary(self) -> dict[str, Any]:
+        """The ratio is to the fastest of the other engines."""
         medians = {engine: statistics.median(times) for engine, times in self.rounds.items()}
-        ratio = medians["onnxruntime"] / medians["tvmb"] if "onnxruntime" in medians else None
+        others = [seconds for engine, seconds in medians.items() if engine != "tvmb"]
+        ratio = min(others) / medians["tvmb"] if others else None
         return asdict(self) | {"seconds": medians, "ratio": ratio}
 
 
@@ -59,26 +63,28 @@ def difference(ours: NDArray[Any], theirs: NDArray[Any]) -> float:
     return share
 
 
+def worst_difference(opened: dict[str, Opened]) -> float:
+    return max(
+        difference(*pair)
+        for other in opened.keys() - {"tvmb"}
+        for lists in zip(opened["tvmb"].outputs, opened[other].outputs, strict=True)
+        for pair in zip(*lists, strict=True)
+    )
+
+
 def measure_row(name: str, options: argparse.Namespace, folder: Path) -> Result:
     row = ROWS[name]
-    model, feeds, compiled = row.model(), row.feeds(), folder / "model.tvmb"
-    if isinstance(model, onnx.ModelProto):
-        onnx.save(model, folder / "model.onnx")
-        model = folder / "model.onnx"
-    tvmb.compile(model).save(compiled)
-    with Engine("tvmb") as ours, Engine("onnxruntime") as theirs:
-        outputs = ours.open(compiled, options.threads, feeds)
-        expected = theirs.open(model, options.threads, feeds)
-        worst = max(
-            difference(*pair)
-            for lists in zip(outputs, expected, strict=True)
-            for pair in zip(*lists, strict=True)
-        )
-        rounds: dict[str, list[float]] = {ours.name: [], theirs.name: []}
+    openers, feeds = row.engines(folder), row.feeds()
+    with ExitStack() as stack:
+        engines = {key: stack.enter_context(Engine()) for key in openers}
+        opened = {key: engines[key].open(openers[key], options.threads, feeds) for key in engines}
+        worst = worst_difference(opened)
+        rounds: dict[str, list[float]] = {key: [] for key in engines}
         for number in range(options.rounds):
-            for engine in (theirs, ours) if number % 2 else (ours, theirs):
-                rounds[engine.name].append(engine.time_round(options.seconds) / row.steps)
-    return Result(name, row.title, rounds, worst)
+            for key in reversed(engines) if number % 2 else engines:
+                rounds[key].append(engines[key].time_round(options.seconds) / row.steps)
+    first_calls = {key: each.first_call for key, each in opened.items() if each.first_call}
+    return Result(name, row.title, rounds, worst, first_calls)
 
 
 def duration(action: Callable[[], object]) -> float:
@@ -105,27 +111,34 @@ def describe_machine(threads: int) -> dict[str, Any]:
         "cpu": cpu[1] if cpu else platform.machine(),
         "threads": threads,
         "tvmb": tvmb.__version__,
-        "onnxruntime": importlib.metadata.version("onnxruntime"),
+        **{package: importlib.metadata.version(package) for package in OTHER_PACKAGES},
     }
 
 
-def format_time(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
+def format_time(seconds: float) -> str:
     for unit, size in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
         if seconds >= size:
             return f"{seconds / size:.2f} {unit:2}"
     return f"{seconds / 1e-9:.2f} ns"
 
 
-def print_line(title: str, ours: str, theirs: str, ratio: str) -> None:
-    print(f"{title:44}{ours:>11}{theirs:>14}{ratio:>9}".rstrip(), flush=True)
+def print_times(title: str, seconds: dict[str, float]) -> None:
+    """A line for each other engine."""
+    ours = seconds["tvmb"]
+    others = [
+        f"  {engine:12}{format_time(theirs):>11}{theirs / ours:8.2f}x"
+        for engine, theirs in seconds.items()
+        if engine != "tvmb"
+    ]
+    lines = f"\n{'':55}".join(others)
+    print(f"{title:44}{format_time(ours):>11}{lines}".rstrip(), flush=True)
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    times = (format_time(summary["seconds"].get(engine)) for engine in ("tvmb", "onnxruntime"))
-    ours, theirs = times
-    print_line(summary["title"], ours, theirs, f"{summary['ratio']:.2f}x" if theirs else "")
+    print_times(summary["title"], summary["seconds"])
+    if first_calls := summary["first_calls"].items():
+        for title, part in (("  first call", "seconds"), ("  the engine's share", "own_share")):
+            print_times(title, {engine: parts[part] for engine, parts in first_calls})
 
 
 def positive(text: str) -> int:
@@ -155,7 +168,7 @@ def main() -> int:
     machine = describe_machine(options.threads)
     if not options.json:
         print(", ".join(f"{key} {value}" for key, value in machine.items()))
-        print_line("", "tvmb", "ONNX Runtime", "ratio")
+        print(f"{'tvmb':>55}  {'beside':23}{'ratio':>9}")
     summaries = []
     for name in options.rows:
         measure = measure_row if name in ROWS else measure_startup

@@ -5,15 +5,32 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 Feed = dict[str, NDArray[Any]]
-# Takes NumPy arrays by name and returns NumPy arrays, so that both engines do the same job.
+# Takes NumPy arrays by name and returns NumPy arrays, so that all engines do the same job.
 Call = Callable[[Feed], list[NDArray[Any]]]
+# Given a number of threads, loads a model. It is pickled, and runs in the engine's process.
+Opener = Callable[[int], Call]
+
+
+@runtime_checkable
+class CompilingCall(Protocol):
+    """A Call that compiles the first time."""
+
+    def own_share(self, first_call: float) -> float:
+        """The seconds of that call that went to the engine, and not to the framework round it."""
+
+
+@dataclass(frozen=True)
+class Opened:
+    outputs: list[list[NDArray[Any]]]  # for each feed
+    first_call: dict[str, float] | None  # of a CompilingCall: "seconds" and "own_share"
 
 
 def open_tvmb(model: Path, threads: int) -> Call:
@@ -38,22 +55,26 @@ def open_onnxruntime(model: Path, threads: int) -> Call:
     return lambda feed: session.run(names, feed)
 
 
-OPENERS = {"tvmb": open_tvmb, "onnxruntime": open_onnxruntime}
-
 # ---- In the engine's process ----
 
 _call: Call
 _feeds: list[Feed]
 
 
-def _open(engine: str, model: Path, threads: int, feeds: list[Feed]) -> list[list[NDArray[Any]]]:
+def _open(opener: Opener, threads: int, feeds: list[Feed]) -> Opened:
     global _call, _feeds
-    _call, _feeds = OPENERS[engine](model, threads), feeds
-    return [[np.array(output) for output in _call(feed)] for feed in feeds]
+    _call, _feeds = opener(threads), feeds
+    first_call = None
+    if isinstance(_call, CompilingCall):
+        start = time.perf_counter()
+        _call(feeds[0])
+        seconds = time.perf_counter() - start
+        first_call = {"seconds": seconds, "own_share": _call.own_share(seconds)}
+    return Opened([[np.array(output) for output in _call(feed)] for feed in feeds], first_call)
 
 
 def _wait_until_idle() -> None:
-    """Both engines' workers spin for a while after a call, which would slow the other's round."""
+    """An engine's workers spin for a while after a call, which would slow the next one's round."""
     for _ in range(250):
         used = time.process_time()
         time.sleep(0.02)
@@ -80,15 +101,13 @@ def _time_round(seconds: float) -> float:
 
 
 class Engine(ProcessPoolExecutor):
-    def __init__(self, name: str) -> None:
+    def __init__(self) -> None:
         super().__init__(1, multiprocessing.get_context("spawn"))
-        self.name = name
 
-    def open(self, model: Path, threads: int, feeds: list[Feed]) -> list[list[NDArray[Any]]]:
-        """Loads the model, and returns its outputs for each feed."""
-        outputs = self.submit(_open, self.name, model, threads, feeds).result()
+    def open(self, opener: Opener, threads: int, feeds: list[Feed]) -> Opened:
+        opened = self.submit(_open, opener, threads, feeds).result()
         self.submit(_wait_until_idle).result()
-        return outputs
+        return opened
 
     def time_round(self, seconds: float) -> float:
         """Seconds a call, in the median of as many passes over the feeds as fit in `seconds`."""

@@ -1,6 +1,6 @@
 """Exports one PyTorch model to ONNX with dynamic sizes: `export.py NAME FILE`.
 
-models.py runs this in an environment that has PyTorch. Weights that are not pretrained are seeded.
+models.py runs this in a process of its own. Weights that are not pretrained are seeded.
 """
 
 import sys

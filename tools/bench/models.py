@@ -19,18 +19,6 @@ PUBLISHED = {
 }
 # The functions of export.py.
 EXPORTED = ("resnet50", "mobilenetv2", "bilstm", "vad", "detector", "detr")
-EXPORT_PACKAGES = ("torch==2.14.1", "torchvision==0.29.1", "timm", "transformers", "onnx")
-
-
-def _export_python() -> Path:
-    """An interpreter that has PyTorch, which is too large to install with the other tools."""
-    environment = CACHE / "torch"
-    python = environment / "bin" / "python"
-    if not any(environment.glob("lib/*/site-packages/transformers")):
-        print(f"installing {', '.join(EXPORT_PACKAGES)} in {environment}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *EXPORT_PACKAGES], check=True)
-    return python
 
 
 def _make(name: str, destination: Path) -> None:
@@ -40,7 +28,7 @@ def _make(name: str, destination: Path) -> None:
         shutil.copyfile(hf_hub_download(*PUBLISHED[name]), destination)
     else:
         script = Path(__file__).with_name("export.py")
-        subprocess.run([_export_python(), script, name, destination], check=True)
+        subprocess.run([sys.executable, script, name, destination], check=True)
 
 
 def path(name: str) -> Path:

@@ -1,4 +1,4 @@
-"""The rows of the benchmark: each is a model and the inputs of one pass over it."""
+"""The rows of the benchmark: each is a model on some engines, and the inputs of one pass."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,18 +10,46 @@ import onnx
 from numpy.typing import NDArray
 
 import models
-from engines import Feed
+import tvmb
+from engines import Feed, Opener, open_onnxruntime, open_tvmb
 from onnx_graph import Graph
+from torch_engines import open_torch
 
 SCALAR_TRIPS = 100_000
+
+# Given a folder for its files, makes the model and names the engines. Ours is "tvmb".
+Engines = Callable[[Path], dict[str, Opener]]
 
 
 @dataclass(frozen=True)
 class Row:
     title: str
-    model: Callable[[], Path | onnx.ModelProto]
+    engines: Engines
     feeds: Callable[[], list[Feed]]
     steps: int = 1  # a call's time is divided by this
+
+
+def beside_onnxruntime(make: Callable[[], Path | onnx.ModelProto]) -> Engines:
+    def engines(folder: Path) -> dict[str, Opener]:
+        model, compiled = make(), folder / "model.tvmb"
+        if isinstance(model, onnx.ModelProto):
+            onnx.save(model, folder / "model.onnx")
+            model = folder / "model.onnx"
+        tvmb.compile(model).save(compiled)
+        return {
+            "tvmb": partial(open_tvmb, compiled),
+            "onnxruntime": partial(open_onnxruntime, model),
+        }
+
+    return engines
+
+
+def beside_pytorch(repository: str) -> Engines:
+    """A model of transformers, through torch.compile and without it."""
+    return lambda folder: {
+        backend: partial(open_torch, repository, backend, folder)
+        for backend in ("tvmb", "eager", "inductor")
+    }
 
 
 def normal(*shape: int, scale: float = 1.0) -> NDArray[np.float32]:
@@ -75,23 +103,32 @@ def lstm(units: int = 256) -> onnx.ModelProto:
     return g.model()
 
 
-minilm = partial(models.path, "minilm")
+def real(name: str) -> Engines:
+    return beside_onnxruntime(partial(models.path, name))
+
+
+minilm = real("minilm")
+torch_minilm = beside_pytorch("sentence-transformers/all-MiniLM-L6-v2")
 
 ROWS = {
     "minilm-lengths": Row("MiniLM, a new length of 8 to 128 each call", minilm, every_length),
     "minilm-batch": Row("MiniLM, 32x128", minilm, lambda: [tokens(32, 128)]),
-    "resnet50": Row("ResNet-50, 1x3x224x224", partial(models.path, "resnet50"), image),
-    "mobilenetv2": Row("MobileNetV2, 1x3x224x224", partial(models.path, "mobilenetv2"), image),
+    "resnet50": Row("ResNet-50, 1x3x224x224", real("resnet50"), image),
+    "mobilenetv2": Row("MobileNetV2, 1x3x224x224", real("mobilenetv2"), image),
     "loop": Row(
         "10 trips with a branch, on 10x20",
-        branching_loop,
+        beside_onnxruntime(branching_loop),
         lambda: [{"a": normal(10, 20), "trips": np.array(10)}],
     ),
-    "lstm": Row("LSTM, 256 units, 200 steps", lstm, lambda: [{"x": normal(200, 1, 256)}]),
+    "lstm": Row(
+        "LSTM, 256 units, 200 steps", beside_onnxruntime(lstm), lambda: [{"x": normal(200, 1, 256)}]
+    ),
     "scalar-loop": Row(
         "scalar loop, one trip",
-        scalar_loop,
+        beside_onnxruntime(scalar_loop),
         lambda: [{"trips": np.array(SCALAR_TRIPS)}],
         steps=SCALAR_TRIPS,
     ),
+    "torch-16": Row("MiniLM through torch.compile, 1x16", torch_minilm, lambda: [tokens(1, 16)]),
+    "torch-128": Row("MiniLM through torch.compile, 1x128", torch_minilm, lambda: [tokens(1, 128)]),
 }
