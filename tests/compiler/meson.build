@@ -2,3 +2,5 @@ subdir('frontends/json')
 subdir('frontends/onnx')
 
 test('dims', executable('test_dims', 'ir/test_dims.c', dependencies: [compiler_internals, cmocka]))
+test('builder', executable('test_builder', 'builder/test_builder.c',
+                           dependencies: [compiler_internals, cmocka, allocation_wrappers]))
