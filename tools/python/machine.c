@@ -6,7 +6,8 @@ PyTypeObject *function_type;
 
 typedef struct machine_object {
     PyObject base;
-    PyObject *handle; /* keeps the executable, and the bytes that it was loaded from */
+    PyObject *handle;   /* keeps the executable, and the bytes that it was loaded from */
+    PyObject *callings; /* a tvmb._calling.Calling for each function that has a structure */
     const tvmb_executable *executable;
     tvmb_vm *vm;
     bool busy; /* guarded by the GIL */
@@ -27,6 +28,7 @@ static const call_side outputs = {"output", true, tvmb_executable_output, tvmb_v
 typedef struct target {
     machine_object *machine;
     const char *function; /* owned by the executable */
+    PyObject *calling;    /* owned by the machine; NULL if the function has no structure */
 } target;
 
 /* Any step may let another thread run, since dropping an array can run Python code. So a method
@@ -80,8 +82,10 @@ static bool find_function(PyObject *self, PyObject *name, target *found)
     }
     const tvmb_executable *executable = found->machine->executable;
     for (size_t i = 0; (found->function = tvmb_executable_function(executable, i)); i++) {
-        if (name_is(name, found->function))
+        if (name_is(name, found->function)) {
+            found->calling = PyDict_GetItem(found->machine->callings, name);
             return true;
+        }
     }
     PyObject *known = PyUnicode_FromString("");
     for (size_t i = 0; tvmb_executable_function(executable, i); i++)
@@ -168,6 +172,14 @@ static bool bind_all(target call, const call_side *side, PyObject *arguments, Py
     return true;
 }
 
+/* The tuple's items from `first` on and the keywords, as a dict of flat inputs. */
+static PyObject *flatten(target call, PyObject *arguments, Py_ssize_t first, PyObject *keywords)
+{
+    return PyObject_CallMethod(call.calling, "flatten", "NN",
+                               PyTuple_GetSlice(arguments, first, PY_SSIZE_T_MAX),
+                               keywords ? Py_NewRef(keywords) : PyDict_New());
+}
+
 static bool invoke(target call)
 {
     PyThreadState *thread = PyEval_SaveThread();
@@ -181,7 +193,7 @@ static PyObject *share_output(tvmb_tensor *output)
     return tensor_object_adopt(tvmb_tensor_retain(output), false);
 }
 
-static PyObject *collect_outputs(target call)
+static PyObject *collect_flat_outputs(target call)
 {
     tvmb_tensor *const *tensors;
     size_t count;
@@ -198,6 +210,12 @@ static PyObject *collect_outputs(target call)
     return tuple;
 }
 
+static PyObject *collect_outputs(target call)
+{
+    PyObject *flat = collect_flat_outputs(call);
+    return flat && call.calling ? PyObject_CallMethod(call.calling, "rebuild", "(N)", flat) : flat;
+}
+
 /* ---- vm["main"] ---- */
 
 typedef struct function_object {
@@ -207,9 +225,8 @@ typedef struct function_object {
 
 /* Unbinds the inputs that a call leaves out, so that none is silently taken from the call before.
  */
-static bool unbind_omitted(target call, PyObject *arguments, PyObject *keywords)
+static bool unbind_omitted(target call, size_t positional, PyObject *keywords)
 {
-    size_t positional = (size_t)PyTuple_Size(arguments);
     size_t given = positional + (keywords ? (size_t)PyDict_Size(keywords) : 0);
     if (!parameter_at(call, &inputs, given))
         return true;
@@ -220,13 +237,30 @@ static bool unbind_omitted(target call, PyObject *arguments, PyObject *keywords)
     return true;
 }
 
+/* `whole` is for a call that must give every input. */
+static bool bind_inputs(target call, PyObject *arguments, Py_ssize_t first, PyObject *keywords,
+                        bool whole)
+{
+    PyObject *flat = NULL;
+    if (call.calling) {
+        keywords = flat = flatten(call, arguments, first, keywords);
+        if (!flat)
+            return false;
+        first = PyTuple_Size(arguments);
+    }
+    size_t positional = (size_t)(PyTuple_Size(arguments) - first);
+    bool bound = (!whole || unbind_omitted(call, positional, keywords)) &&
+                 bind_all(call, &inputs, arguments, first, keywords);
+    Py_XDECREF(flat);
+    return bound;
+}
+
 static PyObject *function_call(PyObject *self, PyObject *arguments, PyObject *keywords)
 {
     target call = ((function_object *)self)->call;
     if (!acquire(call.machine))
         return NULL;
-    bool ran = unbind_omitted(call, arguments, keywords) &&
-               bind_all(call, &inputs, arguments, 0, keywords) && invoke(call);
+    bool ran = bind_inputs(call, arguments, 0, keywords, true) && invoke(call);
     return release(call.machine, ran ? collect_outputs(call) : NULL);
 }
 
@@ -276,7 +310,8 @@ static PyObject *set_side(PyObject *self, const call_side *side, PyObject *argum
     PyObject *name = PyTuple_Size(arguments) ? PyTuple_GetItem(arguments, 0) : Py_None;
     if (!find_function(self, name, &call) || !acquire(call.machine))
         return NULL;
-    bool bound = bind_all(call, side, arguments, 1, keywords);
+    bool bound = side->is_output ? bind_all(call, side, arguments, 1, keywords)
+                                 : bind_inputs(call, arguments, 1, keywords, false);
     return release(call.machine, bound ? Py_NewRef(Py_None) : NULL);
 }
 
@@ -328,10 +363,11 @@ static PyObject *machine_cancel(PyObject *self, PyObject *Py_UNUSED(unused))
 static PyObject *machine_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords))
 {
     PyObject *handle;
+    PyObject *callings;
     Py_ssize_t memory_limit;
     tvmb_vm_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "Osin:VirtualMachine", &handle, &options.device,
-                          &options.threads, &memory_limit))
+    if (!PyArg_ParseTuple(arguments, "OsinO!:VirtualMachine", &handle, &options.device,
+                          &options.threads, &memory_limit, &PyDict_Type, &callings))
         return NULL;
     options.memory_limit = (size_t)memory_limit;
     tvmb_executable *executable = executable_from_handle(handle);
@@ -340,6 +376,7 @@ static PyObject *machine_new(PyTypeObject *type, PyObject *arguments, PyObject *
         return NULL;
     machine_object *machine = (machine_object *)self;
     machine->handle = Py_NewRef(handle);
+    machine->callings = Py_NewRef(callings);
     machine->executable = executable;
     if (!succeeded(tvmb_vm_create(executable, &options, &machine->vm)))
         Py_CLEAR(self);
@@ -350,6 +387,7 @@ static void machine_dealloc(PyObject *self)
 {
     machine_object *machine = (machine_object *)self;
     tvmb_vm_free(machine->vm);
+    Py_DECREF(machine->callings);
     Py_DECREF(machine->handle);
     free_instance(self);
 }

@@ -3,6 +3,8 @@ from typing import Any, NewType, Self, TypeAlias, final
 
 from numpy.typing import DTypeLike, NDArray
 
+from tvmb._calling import Calling
+
 _ModuleHandle = NewType("_ModuleHandle", object)
 _ExecutableHandle = NewType("_ExecutableHandle", object)
 _BuilderHandle = NewType("_BuilderHandle", object)
@@ -49,7 +51,13 @@ class Function:
 
 class Machine:
     def __new__(
-        cls, handle: _ExecutableHandle, device: str, threads: int, memory_limit: int, /
+        cls,
+        handle: _ExecutableHandle,
+        device: str,
+        threads: int,
+        memory_limit: int,
+        callings: dict[str, Calling],
+        /,
     ) -> Self: ...
     def set_input(self, function: str, /, *inputs: object, **named: object) -> None: ...
     def set_output(self, function: str, /, *outputs: object, **named: object) -> None: ...

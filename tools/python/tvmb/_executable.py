@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 from tvmb import _core
+from tvmb._calling import Calling
 from tvmb._error import Error
+from tvmb._structure import read_structure
 
 Path: TypeAlias = str | os.PathLike[str]
 Bytes: TypeAlias = bytes | bytearray | memoryview
@@ -74,6 +76,15 @@ class Executable:
         """The keys and values that the source model carried."""
         return dict(_core.executable_metadata(self._handle))
 
+    def _callings(self) -> dict[str, Calling]:
+        """For the functions that have a structure."""
+        metadata = self.metadata
+        return {
+            name: Calling(*structure, [row[0] for row in inputs], [row[0] for row in outputs])
+            for name, inputs, outputs in _core.executable_functions(self._handle)
+            if (structure := read_structure(metadata, name))
+        }
+
     def save(self, path: Path) -> None:
         """Writes a .tvmb file. A failure leaves an existing file whole."""
         _core.executable_save(self._handle, encode_path(path))
@@ -115,4 +126,6 @@ class VirtualMachine(_core.Machine):
         for name, value in (("threads", threads), ("memory_limit", memory_limit)):
             if value is not None and value < 0:
                 raise Error(f"{name} is {value}, but cannot be negative")
-        return super().__new__(cls, executable._handle, device, threads or 0, memory_limit or 0)
+        return super().__new__(
+            cls, executable._handle, device, threads or 0, memory_limit or 0, executable._callings()
+        )

@@ -2,11 +2,13 @@ python = import('python').find_installation(pure: false)
 
 package_files = [
     '__init__.py',
+    '_calling.py',
     '_convert.py',
     '_core.pyi',
     '_error.py',
     '_executable.py',
     '_module.py',
+    '_structure.py',
     'onnx_backend.py',
     'py.typed',
 ]

@@ -4,6 +4,7 @@ torch_files = [
     '_decompositions.py',
     '_exported.py',
     '_graph.py',
+    '_inputs.py',
     '_operands.py',
     '_table.py',
     '_values.py',
