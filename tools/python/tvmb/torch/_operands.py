@@ -1,12 +1,12 @@
 """PyTorch's conventions for operands: type promotion, and axes counted from the end."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import torch
 
 from tvmb._error import Error
 from tvmb.torch._builder import Builder
-from tvmb.torch._values import Dim, Number, Operand, Scalar, Value
+from tvmb.torch._values import Dim, Number, Operand, Scalar, Size, Value
 
 
 def scalar_dtype(number: Scalar) -> torch.dtype:
@@ -68,7 +68,41 @@ def axis_of(dim: int, rank: int) -> int:
     return dim % count
 
 
-def axes_of(dims: Iterable[int], rank: int) -> list[int]:
+def axes_of(dims: int | Iterable[int], rank: int) -> list[int]:
     """A tensor of rank 0 has none."""
-    axes = [axis_of(dim, rank) for dim in dims]
+    axes = [axis_of(dim, rank) for dim in ([dims] if isinstance(dims, int) else dims)]
     return axes if rank else []
+
+
+def floating_dtype(dtype: torch.dtype) -> torch.dtype:
+    """What a function of real numbers, such as the sine, gives for operands of this dtype."""
+    return dtype if dtype.is_floating_point else torch.get_default_dtype()
+
+
+def convert(x: Value, dtype: torch.dtype | None) -> Value:
+    """As `Tensor.to`, where a float wraps into a narrow integer and does not saturate."""
+    if dtype is None:
+        return x
+    if x.dtype.is_floating_point and _category(dtype) == 1 and dtype.itemsize < 4:
+        x = x.cast(torch.int32)
+    return x.cast(dtype)
+
+
+def with_an_axis(x: Value) -> Value:
+    """An operator that works along an axis takes a tensor of rank 0 for a vector."""
+    return x if x.rank else x.reshape([1])
+
+
+def along(vector: Value, axis: int, rank: int) -> Value:
+    """The vector, shaped to broadcast along one axis of a tensor of this rank."""
+    return vector.reshape([*vector.shape, *[1] * (rank - 1 - axis)])
+
+
+def broadcast_shape(b: Builder, *shapes: Sequence[Size]) -> list[Size]:
+    """Broadcasting a tensor to the result checks that it fits."""
+    rank = max(map(len, shapes))
+    result: list[Size] = [1] * rank
+    for shape in shapes:
+        for axis, size in enumerate(shape, rank - len(shape)):
+            result[axis] = b.formula("broadcast(a, b)", result[axis], size)
+    return result

@@ -1,0 +1,87 @@
+"""Comparisons, logic, and choosing elements by them."""
+
+from collections.abc import Callable
+
+import torch
+
+from tvmb.torch._builder import Builder
+from tvmb.torch._operands import as_tensor, promote, result_dtype
+from tvmb.torch._table import lowers
+from tvmb.torch._values import Operand, Size, Value
+
+aten = torch.ops.aten
+
+
+def _define_comparison(name: str, compare: Callable[[Value, Value], Value]) -> None:
+    @lowers(getattr(aten, name).Tensor, getattr(aten, name).Scalar)
+    def lower(b: Builder, x: Operand, y: Operand) -> Value:
+        return compare(*promote(b, x, y))
+
+
+_define_comparison("eq", lambda x, y: x.apply("equal", y))
+_define_comparison("ne", lambda x, y: x.apply("not_equal", y))
+_define_comparison("lt", lambda x, y: x < y)
+_define_comparison("le", lambda x, y: x <= y)
+_define_comparison("gt", lambda x, y: x > y)
+_define_comparison("ge", lambda x, y: x >= y)
+
+
+def _define_logical(function: str) -> None:
+    @lowers(getattr(aten, f"logical_{function}"))
+    def lower(b: Builder, *operands: Value) -> Value:
+        return b.op(function, *(x.cast(torch.bool) for x in operands))
+
+
+for _function in ("and", "or", "xor", "not"):
+    _define_logical(_function)
+
+
+@lowers(aten.isnan)
+def is_nan(b: Builder, x: Value) -> Value:
+    return x.apply("not_equal", x)
+
+
+@lowers(aten.isinf)
+def is_infinite(b: Builder, x: Value) -> Value:
+    if not x.dtype.is_floating_point:
+        return b.full(x.shape, False, torch.bool)
+    return x.apply("abs").apply("equal", torch.inf)
+
+
+@lowers(aten.where.self, aten.where.ScalarSelf, aten.where.ScalarOther, aten.where.Scalar)
+def where(b: Builder, condition: Value, if_true: Operand, if_false: Operand) -> Value:
+    return b.select(condition.cast(torch.bool), *promote(b, if_true, if_false))
+
+
+@lowers(aten.masked_fill.Scalar, aten.masked_fill.Tensor)
+def masked_fill(b: Builder, x: Value, mask: Value, value: Operand) -> Value:
+    return b.select(mask, as_tensor(b, value, x.dtype), x)
+
+
+@lowers(aten.clamp, aten.clamp.Tensor, aten.clamp_min, aten.clamp_min.Tensor)
+def clamp(b: Builder, x: Value, low: Operand | None, high: Operand | None = None) -> Value:
+    x = x.cast(result_dtype(x, *(bound for bound in (low, high) if bound is not None)))
+    for function, bound in (("maximum", low), ("minimum", high)):
+        if bound is not None:
+            x = x.apply(function, as_tensor(b, bound, x.dtype))
+    return x
+
+
+@lowers(aten.clamp_max, aten.clamp_max.Tensor)
+def clamp_max(b: Builder, x: Value, high: Operand) -> Value:
+    return clamp(b, x, None, high)
+
+
+def _above_diagonal(b: Builder, x: Value) -> Value:
+    """How far each element of the last two axes lies above the main diagonal."""
+    return b.iota(x.shape[-1]) - b.iota(x.shape[-2]).unsqueeze(1)
+
+
+@lowers(aten.tril)
+def lower_triangle(b: Builder, x: Value, diagonal: Size) -> Value:
+    return b.select(_above_diagonal(b, x) <= diagonal, x, 0)
+
+
+@lowers(aten.triu)
+def upper_triangle(b: Builder, x: Value, diagonal: Size) -> Value:
+    return b.select(_above_diagonal(b, x) >= diagonal, x, 0)
