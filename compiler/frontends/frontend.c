@@ -170,9 +170,11 @@ static tvmb_status refuse_known_strangers(byte_span content)
     if (starts_with(content, "\x89TVMB"))
         return status_error(TVMB_INVALID_MODEL, "this is a .tvmb file, which is already compiled");
     if (starts_with(content, "PK\3\4"))
-        return status_error(TVMB_INVALID_MODEL, "this is a zip archive, not an ONNX or JSON model");
+        return status_error(TVMB_INVALID_MODEL,
+                            "this is a zip archive, not an ONNX, StableHLO or JSON model");
     if (starts_with(content, "\xFF\xFE") || starts_with(content, "\xFE\xFF"))
-        return status_error(TVMB_INVALID_MODEL, "this is UTF-16 text; save a JSON graph as UTF-8");
+        return status_error(TVMB_INVALID_MODEL, "this is UTF-16 text; save it as UTF-8");
+    TRY(stablehlo_refuse_binary(content));
     return file_refuse_lfs_pointer(content);
 }
 
@@ -188,16 +190,25 @@ static const char *directory_of(arena *memory, const char *path)
     return slash ? arena_format(memory, "%.*s", (int)(slash - path), path) : ".";
 }
 
+static void (*const importers[])(import_job *job) = {
+    [TVMB_FORMAT_JSON] = json_import,
+    [TVMB_FORMAT_ONNX] = onnx_import,
+    [TVMB_FORMAT_STABLEHLO] = stablehlo_import,
+};
+
+static tvmb_format detect_format(byte_span content)
+{
+    if (stablehlo_recognizes(content))
+        return TVMB_FORMAT_STABLEHLO;
+    return looks_like_json(content) ? TVMB_FORMAT_JSON : TVMB_FORMAT_ONNX;
+}
+
 static void import_content(void *argument)
 {
     import_job *job = argument;
     arena_check(&job->module->memory, refuse_known_strangers(job->content));
     check_overrides(job, false);
-    if (job->format == TVMB_FORMAT_JSON ||
-        (job->format == TVMB_FORMAT_DETECT && looks_like_json(job->content)))
-        json_import(job);
-    else
-        onnx_import(job);
+    importers[job->format ? job->format : detect_format(job->content)](job);
     check_overrides(job, true);
     tidy(job->module);
 }
@@ -232,7 +243,7 @@ static tvmb_status load(import_request request, const tvmb_import_options *optio
 {
     *module = NULL;
     TRY(options_read(&request.options, sizeof request.options, options));
-    if (request.options.format > TVMB_FORMAT_ONNX)
+    if ((size_t)request.options.format >= COUNT_OF(importers))
         return status_error(TVMB_UNSUPPORTED, "there is no model format %d",
                             request.options.format);
     return ir_module_create(request.options.registry, import, &request, module);

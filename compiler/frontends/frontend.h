@@ -18,6 +18,12 @@ typedef struct import_job {
 /* Each fills in the job's module, or throws. */
 void json_import(import_job *job);
 void onnx_import(import_job *job);
+void stablehlo_import(import_job *job);
+
+/* Whether the content starts as MLIR text does. */
+bool stablehlo_recognizes(byte_span content);
+/* An error that says how to get text, if the content is MLIR bytecode or holds some. */
+TVMB_MUST_USE tvmb_status stablehlo_refuse_binary(byte_span content);
 
 /* Adds an input that the model declares, as the user's overrides would have it: the result may have
  * another shape, or be a constant. The declared rank may be RANK_UNKNOWN. */

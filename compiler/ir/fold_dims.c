@@ -21,6 +21,13 @@ static dim divide_toward_zero(dim_table *dims, dim x, dim y)
     return dim_select(dims, negative, rounded_up, dim_floor_divide(dims, x, y));
 }
 
+static dim remainder_toward_zero(dim_table *dims, dim x, dim y)
+{
+    dim quotient = divide_toward_zero(dims, x, y);
+    return quotient == DIM_VARIES ? DIM_VARIES
+                                  : dim_subtract(dims, x, dim_multiply(dims, quotient, y));
+}
+
 /* The algebra takes it that nothing overflows, but tensors wrap. A multiplier that fills half the
  * dtype's bits is a sign of a hash or a seed, which is left to be computed as it is written. */
 static bool may_wrap(const dim_table *dims, dim value, tvmb_dtype dtype)
@@ -55,11 +62,12 @@ static dim apply_step(dim_table *dims, const program_step *step, const dim *resu
     case FN_FLOOR_DIVIDE: return dim_floor_divide(dims, x, y);
     case FN_MODULO:       return dim_modulo(dims, x, y);
     case FN_DIVIDE:       return natural ? dim_floor_divide(dims, x, y) : divide_toward_zero(dims, x, y);
-    case FN_REMAINDER:    return natural ? dim_modulo(dims, x, y) : DIM_VARIES;
+    case FN_REMAINDER:    return natural ? dim_modulo(dims, x, y) : remainder_toward_zero(dims, x, y);
     case FN_MINIMUM:      return dim_min(dims, x, y);
     case FN_MAXIMUM:      return dim_max(dims, x, y);
     case FN_NEGATE:       return dim_subtract(dims, 0, x);
     case FN_ABS:          return dim_max(dims, x, dim_subtract(dims, 0, x));
+    case FN_SIGN:         return dim_subtract(dims, dim_less(dims, 0, x), dim_less(dims, x, 0));
     case FN_NOT:          return dim_subtract(dims, logical ? 1 : -1, x);
     case FN_AND:          return logical ? dim_min(dims, x, y) : DIM_VARIES;
     case FN_OR:           return logical ? dim_max(dims, x, y) : DIM_VARIES;

@@ -16,6 +16,7 @@ typedef enum tvmb_format {
     TVMB_FORMAT_DETECT = 0, /* from the content */
     TVMB_FORMAT_JSON = 1,
     TVMB_FORMAT_ONNX = 2,
+    TVMB_FORMAT_STABLEHLO = 3, /* as MLIR text */
 } tvmb_format;
 
 /* Changes one input of the model as it is read. Give one of `shape`, `value` and `literal`. */

@@ -49,6 +49,7 @@
     X(ACOSH,        FLOAT, acosh(a)) \
     X(ATANH,        FLOAT, atanh(a)) \
     X(ERF,          FLOAT, erf(a)) \
+    X(ERFC,         FLOAT, erfc(a)) \
     X(SIGMOID,      FLOAT, (1 / (1 + exp(-a)))) \
     X(GELU,         FLOAT, (a / 2 * erfc(-a * SQRT_OF_HALF))) \
     X(GELU_TANH,    FLOAT, (a / (1 + exp(-2 * SQRT_OF_TWO_OVER_PI * (a + 0.044715 * a * a * a)))))

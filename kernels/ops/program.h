@@ -79,7 +79,8 @@ static inline unsigned dtype_kind(tvmb_dtype dtype)
     X(ERF,           erf,           1, FLOAT) \
     X(SIGMOID,       sigmoid,       1, FLOAT) \
     X(GELU,          gelu,          1, FLOAT)   /* x/2 (1 + erf(x / sqrt 2)) */ \
-    X(GELU_TANH,     gelu_tanh,     1, FLOAT)   /* x/2 (1 + tanh(sqrt(2/pi) (x + 0.044715 x^3))) */
+    X(GELU_TANH,     gelu_tanh,     1, FLOAT)   /* x/2 (1 + tanh(sqrt(2/pi) (x + 0.044715 x^3))) */ \
+    X(ERFC,          erfc,          1, FLOAT)   /* 1 - erf(x), without the cancellation */
 /* clang-format on */
 
 typedef enum function_id {

@@ -134,11 +134,11 @@ static void compile(invocation *call)
 const subcommand compile_command = {
     .name = "compile",
     .operand = "MODEL",
-    .summary = "Compile an ONNX model or a JSON graph to a .tvmb file",
-    .details =
-        "--shape and --bind may be repeated. --emit text prints the graph if there is no "
-        "--output.\n\n"
-        "  tvmb compile model.onnx -o model.tvmb --shape x=batch,3,224,224 --bind sr=16000\n",
+    .summary = "Compile an ONNX model, StableHLO text or a JSON graph to a .tvmb file",
+    .details = "--shape and --bind may be repeated. --emit text prints the graph if there is no "
+               "--output.\n\n"
+               "  tvmb compile model.onnx -o model.tvmb --shape x=batch,3,224,224 --bind sr=16000\n"
+               "  tvmb compile model.mlir -o model.tvmb --bind arg0=weights.npy\n",
     .flags = (const flag *const[]){&output_flag, &level_flag, &shape_flag, &bind_flag, &emit_flag,
                                    &json_flag, &help_flag, NULL},
     .run = compile,

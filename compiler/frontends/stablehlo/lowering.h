@@ -44,6 +44,9 @@ typedef struct hlo_operator {
 /* These throw if there is no such operand or result. */
 ir_value *hlo_operand(const hlo_call *call, int index);
 ir_value *hlo_operand_of_rank(const hlo_call *call, int index, int rank);
+void hlo_require_operands(const hlo_call *call, int count);
+ir_values hlo_operands(const hlo_call *call);
+tvmb_dtype hlo_result_dtype(const hlo_call *call, int index);
 /* As declared: its rank is known, but sizes may be HLO_DYNAMIC. */
 const hlo_type *hlo_result_type(const hlo_call *call, int index);
 /* Every result must be set. It is then checked against its declared dtype, rank and sizes. */
@@ -61,7 +64,8 @@ ir_value *hlo_with_shape(ir_builder *b, ir_value *x, dim_list shape);
 /* ---- Attributes. One of the wrong kind throws. ---- */
 
 /* NULL if there is none. A custom call's attributes include those in its dictionary
- * mhlo.backend_config, backend_config or mhlo.attributes. */
+ * mhlo.backend_config, backend_config or mhlo.attributes, and a composite's its
+ * composite_attributes. */
 const hlo_attribute *hlo_find(const hlo_operation *operation, const char *name);
 bool hlo_has(const hlo_call *call, const char *name);
 /* Also for bools. */

@@ -7,6 +7,14 @@
 /* Each array of rows: X(elementwise) is hlo_elementwise_operators, in ops/elementwise.c. */
 /* clang-format off */
 #define HLO_OPERATOR_GROUPS(X) \
+    X(elementwise) \
+    X(bits) \
+    X(special) \
+    X(shape) \
+    X(slice) \
+    X(sizes) \
+    X(control) \
+    X(checks) \
     /* end */
 /* clang-format on */
 

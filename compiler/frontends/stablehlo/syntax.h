@@ -86,4 +86,40 @@ struct hlo_operation {
     const struct hlo_location *location; /* NULL without loc(...) */
 };
 
+/* What the text says of one of a function's arguments or results. */
+typedef struct hlo_port {
+    const char *name; /* of an argument, without its % */
+    hlo_attributes attributes;
+    const struct hlo_location *location;
+} hlo_port;
+
+typedef ARRAY(hlo_port) hlo_ports;
+
+typedef struct hlo_function {
+    const char *name;
+    bool is_public;
+    hlo_position position;
+    const hlo_region *body;              /* NULL if it is only declared */
+    hlo_ports arguments;                 /* one for each of the body's */
+    hlo_ports results;                   /* likewise */
+    ARRAY(const hlo_operation *) makers; /* by slot; NULL for the argument of a region */
+} hlo_function;
+
+typedef struct hlo_program {
+    ARRAY(const hlo_function *) functions;
+    table functions_by_name;
+    size_t operation_count;
+} hlo_program;
+
+/* Throws, with the line and column, on bad syntax. */
+const hlo_program *hlo_parse(arena *memory, byte_span text);
+
+/* NULL if there is none. */
+const hlo_attribute *hlo_find_in(const hlo_attributes *attributes, const char *name);
+/* The name that a location gives, and its "file:line". Each is NULL if it has none. */
+const char *hlo_location_name(const struct hlo_location *location);
+const char *hlo_location_place(const struct hlo_location *location);
+/* As in "f32[?, 3]". */
+const char *hlo_type_string(arena *memory, const hlo_type *type);
+
 #endif

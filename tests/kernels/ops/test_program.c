@@ -27,6 +27,7 @@ static void float_functions_give_tabulated_values(void **state)
         {FN_ACOSH, 2, 0, 1.316957897}, {FN_ATANH, 0.5, 0, 0.5493061443}, {FN_ERF, 1, 0, 0.8427007929},
         {FN_SIGMOID, 1, 0, 0.7310585786}, {FN_SIGMOID, -1000, 0, 0}, {FN_GELU, 1, 0, 0.8413447461},
         {FN_GELU, -1, 0, -0.1586552539}, {FN_GELU_TANH, 1, 0, 0.8411919906},
+        {FN_ERFC, 6, 0, 2.151973671e-17},
     };
     /* clang-format on */
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
