@@ -15,6 +15,15 @@
     X(sizes) \
     X(control) \
     X(checks) \
+    X(product) \
+    X(convolution) \
+    X(reduce) \
+    X(reduce_window) \
+    X(indexing) \
+    X(sort) \
+    X(batch_norm) \
+    X(triangular) \
+    X(random) \
     /* end */
 /* clang-format on */
 

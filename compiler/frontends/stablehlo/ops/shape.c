@@ -4,7 +4,7 @@
 
 #include "compiler/frontends/stablehlo/frame.h"
 
-static dim_list fixed_shape(ir_builder *b, const hlo_type *type)
+dim_list hlo_fixed_shape(ir_builder *b, const hlo_type *type)
 {
     dim_list shape = {0};
     for (int axis = 0; axis < type->rank; axis++) {
@@ -22,7 +22,7 @@ static dim_list result_shape(ir_builder *b, const hlo_call *call, int operand_co
     hlo_require_operands(call, operand_count + call->variant);
     const hlo_type *type = hlo_result_type(call, 0);
     if (!call->variant)
-        return fixed_shape(b, type);
+        return hlo_fixed_shape(b, type);
     dim_list shape = hlo_dim_list(call, operand_count, DIM_ANY_SIZE, type->rank);
     for (int axis = 0; axis < type->rank; axis++) {
         if (type->shape[axis] == HLO_DYNAMIC)
@@ -56,7 +56,7 @@ ir_value *hlo_tensor_attribute(const hlo_call *call, const char *name)
     if (!tensor->data)
         ir_fail(b, TVMB_INVALID_MODEL,
                 "the text leaves out its elements; print it with large constants in full");
-    dim_list shape = fixed_shape(b, tensor->type);
+    dim_list shape = hlo_fixed_shape(b, tensor->type);
     if (!tensor->is_splat)
         return ir_constant(b, tensor->type->dtype, shape, tensor->data);
     return ir_broadcast_to(b, ir_constant(b, tensor->type->dtype, (dim_list){0}, tensor->data),

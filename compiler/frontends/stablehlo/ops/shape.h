@@ -4,6 +4,9 @@
 
 #include "compiler/frontends/stablehlo/lowering.h"
 
+/* Throws if the type has a size written as ?. */
+dim_list hlo_fixed_shape(ir_builder *b, const hlo_type *type);
+
 /* A tensor of `rank` whose axis axes[i] is axis i of x, and whose other axes have size 1. */
 ir_value *hlo_place_axes(ir_builder *b, ir_value *x, int_list axes, int rank);
 
