@@ -23,6 +23,8 @@ dim_list ir_broadcast_shapes(ir_builder *b, dim_list left, dim_list right);
 
 /* Inserts axes of size 1, at these positions of the result. */
 ir_value *ir_unsqueeze(ir_builder *b, ir_value *x, int_list axes);
+/* Puts axes of size 1 in front, until x has at least this rank. */
+ir_value *ir_raise_rank(ir_builder *b, ir_value *x, int rank);
 /* Removes axes, which must be of size 1. */
 ir_value *ir_squeeze(ir_builder *b, ir_value *x, int_list axes);
 /* Merges the axes from `first` up to but excluding `end` into one. */

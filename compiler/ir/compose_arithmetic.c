@@ -64,11 +64,6 @@ ir_value *ir_total_order_key(ir_builder *b, ir_value *x)
     return ir_select(b, ir_binary_number(b, FN_LESS, bits, 0), reversed, bits);
 }
 
-static ir_value *raise_rank(ir_builder *b, ir_value *x, int rank)
-{
-    return x->rank < rank ? ir_unsqueeze(b, x, ir_axes_up_to(rank - x->rank)) : x;
-}
-
 static bool is_one_matrix(const ir_value *x)
 {
     for (int axis = 0; axis < x->rank - 2; axis++) {
@@ -92,9 +87,9 @@ ir_value *ir_matmul(ir_builder *b, ir_value *left, ir_value *right)
     }
 
     /* A right operand of rank 2 can be packed. */
-    left = raise_rank(b, left, right->rank);
+    left = ir_raise_rank(b, left, right->rank);
     if (!is_one_matrix(right))
-        right = raise_rank(b, right, left->rank);
+        right = ir_raise_rank(b, right, left->rank);
     else if (right->rank > 2)
         right = ir_squeeze(b, right, ir_axes_up_to(right->rank - 2));
     return ir_emit(b, OP_MATMUL, &(matmul_attributes){0}, VALUES(left, right));

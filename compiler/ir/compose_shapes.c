@@ -77,6 +77,11 @@ ir_value *ir_unsqueeze(ir_builder *b, ir_value *x, int_list axes)
     return ir_reshape(b, x, shape);
 }
 
+ir_value *ir_raise_rank(ir_builder *b, ir_value *x, int rank)
+{
+    return x->rank < rank ? ir_unsqueeze(b, x, ir_axes_up_to(rank - x->rank)) : x;
+}
+
 ir_value *ir_squeeze(ir_builder *b, ir_value *x, int_list axes)
 {
     ir_require_axes(b, axes, x->rank);
@@ -151,9 +156,7 @@ ir_value *ir_index(ir_builder *b, ir_value *x, int axis, dim position)
 
 ir_value *ir_broadcast_to(ir_builder *b, ir_value *x, dim_list shape)
 {
-    if (x->rank < shape.count)
-        x = ir_unsqueeze(b, x, ir_axes_up_to((int)shape.count - x->rank));
-    return ir_broadcast(b, x, shape);
+    return ir_broadcast(b, ir_raise_rank(b, x, (int)shape.count), shape);
 }
 
 ir_value *ir_full(ir_builder *b, tvmb_dtype dtype, dim_list shape, double number)

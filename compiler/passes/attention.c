@@ -1,137 +1,89 @@
-/* Recognises attention: softmax(q k) v, with scales, masks and reshapes of the batch axes between
- * the two products. The scores are then never stored. */
+/* Replaces softmax(q k) v with the attention kernel, which never stores the scores.
+ *
+ * Each operand is kept with the rows of the scores as its first axes, of size 1 where it does not
+ * vary, so that one rule takes any of them through a view of the scores. They meet at the last
+ * scale or mask: q, k and the masks come forward to it, and v comes back. No mask is then repeated
+ * in memory for the sake of a later view. */
+#include "compiler/passes/attention_path.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/regroup.h"
 #include "compiler/passes/rewrite.h"
 
 #include <math.h>
 #include <string.h>
 
+/* How many axes follow the rows. */
 enum {
-    MAX_STEPS = 8
+    VECTORS = 1,
+    MATRICES = 2,
 };
 
-/* A fill this low swallows any score added to it, so to select it and to add it are the same. */
-#define SWALLOWING_FILL (-1e30)
-
-/* What happens to the scores on their way from the first product to the second. */
-typedef struct scores_path {
-    const ir_node *product;
-    const ir_node *steps[MAX_STEPS]; /* the last first */
-    int sides[MAX_STEPS];            /* the operand of each that is the scores */
-    int count;
-    bool zero_masked_rows;
-} scores_path;
-
-static bool regroups_batch(const ir_node *node)
-{
-    if (!node || node->op != IR_RESHAPE)
-        return false;
-    const ir_value *from = node->inputs[0];
-    const ir_value *to = node->outputs[0];
-    return from->rank >= 2 && to->rank >= 2 &&
-           from->shape[from->rank - 1] == to->shape[to->rank - 1] &&
-           from->shape[from->rank - 2] == to->shape[to->rank - 2];
-}
-
-/* Whether the node scales, masks or regroups this operand. */
-static bool passes_scores(const ir_node *node, int side)
-{
-    double number;
-    switch (ir_function_of(node)) {
-    case FN_ADD:
-        return true;
-    case FN_MULTIPLY:
-    case FN_DIVIDE:
-        return (side == 0 || ir_function_of(node) == FN_MULTIPLY) &&
-               is_number(node->inputs[1 - side], &number) && number > 0 && isfinite(number) &&
-               ir_same_shape(node->inputs[side], node->outputs[0]);
-    case FN_SELECT:
-        return side > 0 && is_number(node->inputs[3 - side], &number) && number <= SWALLOWING_FILL;
-    default:
-        return regroups_batch(node);
-    }
-}
-
-/* Follows private values back to a product. */
-static bool trace_scores(scores_path *path, const ir_value *scores, const ir_node *user)
-{
-    const ir_node *node = scores->node;
-    if (!node || scores->uses != 1 || node->parent != user->parent || scores->rank < 2)
-        return false;
-    if (node->op == OP_MATMUL) {
-        path->product = node;
-        return !has_epilogue(node);
-    }
-    for (int side = 0; side < node->input_count && path->count < MAX_STEPS; side++) {
-        path->steps[path->count] = node;
-        path->sides[path->count++] = side;
-        if (passes_scores(node, side) && trace_scores(path, node->inputs[side], node))
-            return true;
-        path->count--;
-    }
-    return false;
-}
-
-/* The weights before select(isnan(weights), 0, weights), which exporters add for masked rows. */
-static const ir_value *before_nan_guard(const ir_value *value)
-{
-    const ir_node *select = made_by_function(value, FN_SELECT);
-    const ir_node *test = select ? made_by_function(select->inputs[0], FN_NOT_EQUAL) : NULL;
-    if (!test || value->uses != 1 || select->inputs[0]->uses != 1 ||
-        !is_exactly(select->inputs[1], 0))
-        return NULL;
-    const ir_value *weights = select->inputs[2];
-    bool guards = test->inputs[0] == weights && test->inputs[1] == weights && weights->uses == 3;
-    return guards && ir_same_shape(weights, value) ? weights : NULL;
-}
-
-static bool trace_path(scores_path *path, const ir_node *last_product)
-{
-    const ir_value *weights = last_product->inputs[0];
-    if (regroups_batch(weights->node) && weights->uses == 1)
-        weights = weights->node->inputs[0];
-    const ir_value *unguarded = before_nan_guard(weights);
-    path->zero_masked_rows = unguarded != NULL;
-    const ir_node *softmax = ir_made_by(unguarded ? unguarded : weights, OP_SOFTMAX);
-    return softmax && (unguarded || weights->uses == 1) &&
-           softmax->parent == last_product->parent &&
-           !((const softmax_attributes *)softmax->attributes)->logarithm &&
-           trace_scores(path, softmax->inputs[0], softmax);
-}
-
-/* ---- Building the call ---- */
-
 typedef struct operands {
-    ir_value *q; /* [batch..., L, D] */
-    ir_value *k; /* [batch..., D, S] */
-    ir_value *mask;
+    ir_value *q;    /* [rows..., D] */
+    ir_value *k;    /* [rows..., S, D] */
+    ir_value *v;    /* [rows..., S, E] */
+    ir_value *mask; /* [rows..., S], or NULL */
     double scale;
 } operands;
 
-/* The batch axes of `like`, then these two. */
-static dim_list matrices_like(const ir_value *like, dim rows, dim columns)
+/* ---- Following the rows ---- */
+
+static dim_list rows_of(const ir_value *scores, int key)
 {
-    dim_list shape = ir_shape_of(like);
-    shape.at[shape.count - 2] = rows;
-    shape.at[shape.count - 1] = columns;
-    return shape;
+    dim_list rows = {0};
+    for (int axis = 0; axis < scores->rank; axis++) {
+        if (axis != key)
+            rows.at[rows.count++] = scores->shape[axis];
+    }
+    return rows;
 }
 
-static dim from_end(const ir_value *value, int axis)
+static ir_value *transpose_rows(ir_builder *b, ir_value *x, int_list order)
 {
-    return axis <= value->rank ? value->shape[value->rank - axis] : 1;
+    while (order.count < x->rank)
+        ir_list_push(b, &order, order.count);
+    return ir_transpose(b, x, order);
 }
 
-static ir_value *broadcast_batch(ir_builder *b, ir_value *x, const ir_value *like)
+/* NULL where keys or values would be copied for each of the rows that share them. */
+static ir_value *reshape_rows(ir_builder *b, ir_value *x, dim_list from, dim_list to)
 {
-    return ir_broadcast(b, x, matrices_like(like, from_end(x, 2), from_end(x, 1)));
+    bool may_repeat = x->rank - from.count == VECTORS;
+    /* The queries stay apart even where the batch axes before them cannot be proved equal. */
+    if (from.count && to.count && from.at[from.count - 1] == to.at[to.count - 1]) {
+        from.count--;
+        to.count--;
+    }
+    regrouping plan = plan_regrouping(b, ir_shape_of(x), from, to);
+    for (int axis = 0; axis < x->rank && !may_repeat; axis++) {
+        if (x->shape[axis] == 1 && plan.filled.at[axis] != 1)
+            return NULL;
+    }
+    return ir_reshape(b, ir_broadcast(b, x, plan.filled), plan.shape);
 }
 
-static ir_value *regroup(ir_builder *b, ir_value *x, const ir_value *from, const ir_value *to)
+/* Does to the rows of x what a view does to those of the scores, or undoes it. NULL stays NULL. */
+static ir_value *follow_view(ir_builder *b, ir_value *x, int tail, const score_step *view,
+                             bool undo)
 {
-    return ir_reshape(b, broadcast_batch(b, x, from),
-                      matrices_like(to, from_end(x, 2), from_end(x, 1)));
+    if (!x)
+        return NULL;
+    dim_list from = rows_of(view->node->inputs[0], view->key_before);
+    dim_list to = rows_of(view->node->outputs[0], view->key);
+    x = ir_raise_rank(b, x, (int)(undo ? to : from).count + tail);
+    if (view->node->op == IR_RESHAPE)
+        return undo ? reshape_rows(b, x, to, from) : reshape_rows(b, x, from, to);
+
+    const int_list *axes = &((const transpose_attributes *)view->node->attributes)->order;
+    int_list order = {0};
+    for (int axis = 0; axis < axes->count; axis++) {
+        if (axis != view->key)
+            ir_list_push(b, &order, axes->at[axis] - (axes->at[axis] > view->key_before));
+    }
+    return transpose_rows(b, x, undo ? ir_inverse_order(&order) : order);
 }
+
+/* ---- Collecting the operands ---- */
 
 /* Takes positive factors out of q or k, from under views too. */
 static ir_value *without_scale(ir_builder *b, ir_value *x, double *scale, int depth)
@@ -147,105 +99,224 @@ static ir_value *without_scale(ir_builder *b, ir_value *x, double *scale, int de
     return inner == bare->node->inputs[0] ? bare : rebuild(b, bare->node, &inner);
 }
 
-static void add_mask(ir_builder *b, operands *so_far, ir_value *mask)
+static ir_value *swap_last_axes(ir_builder *b, ir_value *x)
 {
-    so_far->mask = so_far->mask ? ir_binary(b, FN_ADD, so_far->mask, mask) : mask;
+    return ir_move_axis(b, x, x->rank - 1, x->rank - 2);
 }
 
-static void apply_step(ir_builder *b, operands *so_far, const ir_node *node, int side)
+/* [batch..., M, N] as the one matrix of all the queries in each batch entry. */
+static ir_value *shared_by_queries(ir_builder *b, ir_value *x)
 {
-    const ir_value *result = node->outputs[0];
+    return ir_unsqueeze(b, x, LIST(x->rank - 2));
+}
+
+static operands operands_of_product(ir_builder *b, const score_step *first)
+{
+    operands parts = {.scale = 1};
+    ir_value *vectors[2];
+    for (int side = 0; side < 2; side++)
+        vectors[side] = without_scale(b, first->node->inputs[side], &parts.scale, MAX_SCORE_STEPS);
+    vectors[1] = swap_last_axes(b, vectors[1]);
+    parts.q = vectors[1 - first->side];
+    parts.k = shared_by_queries(b, vectors[first->side]);
+    return parts;
+}
+
+/* An operand of the step's map, with the axis of keys last. */
+static ir_value *as_mask(ir_builder *b, const score_step *step, int side)
+{
+    ir_value *x = step->node->inputs[side];
+    int rank = step->node->outputs[0]->rank;
+    if (x->rank == 0 || step->key == rank - 1)
+        return x;
+    return ir_move_axis(b, ir_raise_rank(b, x, rank), step->key, rank - 1);
+}
+
+static void apply_step(ir_builder *b, operands *parts, const score_step *step)
+{
+    const ir_value *result = step->node->outputs[0];
     double factor = 1;
-    if (node->op == IR_RESHAPE) {
-        so_far->q = regroup(b, so_far->q, node->inputs[0], result);
-        so_far->k = regroup(b, so_far->k, node->inputs[0], result);
-        if (so_far->mask)
-            so_far->mask = regroup(b, so_far->mask, node->inputs[0], result);
-    } else if (ir_function_of(node) == FN_ADD) {
-        add_mask(b, so_far, node->inputs[1 - side]);
-    } else if (ir_function_of(node) == FN_SELECT) {
-        ir_value *inputs[] = {node->inputs[0], node->inputs[1], node->inputs[2]};
-        inputs[side] = so_far->mask ? so_far->mask : ir_number(b, result->dtype, 0);
-        so_far->mask = rebuild(b, node, inputs);
+    if (ir_is_view(step->node->op)) {
+        parts->q = follow_view(b, parts->q, VECTORS, step, false);
+        parts->k = follow_view(b, parts->k, MATRICES, step, false);
+        parts->mask = follow_view(b, parts->mask, VECTORS, step, false);
+    } else if (ir_function_of(step->node) == FN_ADD) {
+        ir_value *added = as_mask(b, step, 1 - step->side);
+        parts->mask = parts->mask ? ir_add(b, parts->mask, added) : added;
+    } else if (ir_function_of(step->node) == FN_SELECT) {
+        ir_value *inputs[3] = {as_mask(b, step, 0)};
+        inputs[3 - step->side] = as_mask(b, step, 3 - step->side);
+        inputs[step->side] = parts->mask ? parts->mask : ir_number(b, result->dtype, 0);
+        parts->mask = rebuild(b, step->node, inputs);
     } else if (scaled_operand(result, &factor)) {
-        so_far->scale *= factor;
-        if (so_far->mask)
-            so_far->mask = ir_binary_number(b, FN_MULTIPLY, so_far->mask, factor);
+        parts->scale *= factor;
+        if (parts->mask)
+            parts->mask = ir_binary_number(b, FN_MULTIPLY, parts->mask, factor);
     }
 }
 
-/* [batch..., rows, columns] as [B, H, rows, columns], where `frame` has the batch axes. */
-static ir_value *with_four_axes(ir_builder *b, ir_value *x, const ir_value *frame)
+/* ---- Building the call ---- */
+
+/* Which rows become the kernel's batch, heads and queries. */
+typedef struct arrangement {
+    int_list order; /* the batch axes, that of groups, those of heads in a group, that of queries */
+    dim_list rows;  /* in that order */
+    int groups_end;
+    dim batch, groups, heads, queries;
+} arrangement;
+
+static bool is_shared(const operands *parts, int axis)
 {
-    if (frame->rank > 4)
-        return ir_flatten(b, broadcast_batch(b, x, frame), 0, frame->rank - 3);
-    return ir_reshape(b, x, LIST(from_end(x, 4), from_end(x, 3), from_end(x, 2), from_end(x, 1)));
+    return parts->k->shape[axis] == 1 && parts->v->shape[axis] == 1;
 }
 
-/* The softmax's operand has been broadcast by the masks, and so are q and k here. */
-static ir_value *emit_attention(ir_builder *b, const operands *parts, ir_value *v,
-                                const ir_value *frame, const attention_attributes *attention)
+/* The longest of the axes along which keys and values are shared, or -1. */
+static int find_queries(ir_builder *b, const operands *parts, const dim_list *rows)
 {
-    dim depth = from_end(parts->q, 1);
+    int found = -1;
+    int64_t longest = 0;
+    for (int axis = 0; axis < rows->count; axis++) {
+        int64_t length = dim_range_of(b->dims, rows->at[axis]).high;
+        if (is_shared(parts, axis) && length >= longest) {
+            found = axis;
+            longest = length;
+        }
+    }
+    return found;
+}
+
+static arrangement arrange(ir_builder *b, const operands *parts, dim_list rows)
+{
+    int queries = find_queries(b, parts, &rows);
+
+    /* Two more axes are batch and heads as they stand, since strides can repeat keys and values. */
+    bool merges = rows.count - (queries >= 0) > 2;
+    arrangement plan = {.queries = queries >= 0 ? rows.at[queries] : 1};
+    int_list sharing = {0};
+    for (int axis = 0; axis < rows.count; axis++) {
+        bool joins_group = merges && is_shared(parts, axis) && rows.at[axis] != 1;
+        if (axis != queries)
+            ir_list_push(b, joins_group ? &sharing : &plan.order, axis);
+    }
+    plan.groups_end = (int)plan.order.count;
+    for (int i = 0; i < sharing.count; i++)
+        ir_list_push(b, &plan.order, sharing.at[i]);
+    if (queries >= 0)
+        ir_list_push(b, &plan.order, queries);
+    for (int i = 0; i < rows.count; i++)
+        ir_list_push(b, &plan.rows, rows.at[plan.order.at[i]]);
+
+    int batch_end = plan.groups_end ? plan.groups_end - 1 : 0;
+    plan.batch = dim_product(b->dims, plan.rows.at, batch_end);
+    plan.groups = plan.groups_end ? plan.rows.at[batch_end] : 1;
+    plan.heads =
+        dim_multiply(b->dims, plan.groups,
+                     dim_product(b->dims, plan.rows.at + plan.groups_end, (int)sharing.count));
+    return plan;
+}
+
+static ir_value *arranged_queries(ir_builder *b, ir_value *q, const arrangement *plan)
+{
+    dim depth = q->shape[q->rank - 1];
+    dim_list shape = plan->rows;
+    ir_list_push(b, &shape, depth);
+    q = ir_broadcast(b, transpose_rows(b, q, plan->order), shape);
+    q = ir_reshape(b, q, LIST(plan->batch, plan->heads, plan->queries, depth));
+    return ir_transpose(b, q, LIST(0, 2, 1, 3));
+}
+
+/* For keys or values, which a mask may have broadcast to more than they are. */
+static ir_value *arranged_matrices(ir_builder *b, ir_value *x, const arrangement *plan, dim keys)
+{
+    dim depth = x->shape[x->rank - 1];
+    dim_list shape = plan->rows;
+    for (int axis = plan->groups_end; axis < shape.count; axis++)
+        shape.at[axis] = 1;
+    ir_list_push(b, &shape, keys);
+    ir_list_push(b, &shape, depth);
+    x = ir_broadcast(b, transpose_rows(b, x, plan->order), shape);
+    x = ir_reshape(b, x, LIST(plan->batch, plan->groups, keys, depth));
+    return ir_transpose(b, x, LIST(0, 2, 1, 3));
+}
+
+static ir_value *arranged_mask(ir_builder *b, ir_value *mask, const arrangement *plan)
+{
+    mask = transpose_rows(b, ir_raise_rank(b, mask, (int)plan->rows.count + VECTORS), plan->order);
+    return reshape_rows(b, mask, plan->rows, LIST(plan->batch, plan->heads, plan->queries));
+}
+
+/* Gives [rows..., E]. */
+static ir_value *emit_attention(ir_builder *b, operands parts, dim_list rows, bool zero_masked_rows)
+{
+    parts.q = ir_raise_rank(b, parts.q, (int)rows.count + VECTORS);
+    parts.k = ir_raise_rank(b, parts.k, (int)rows.count + MATRICES);
+    parts.v = ir_raise_rank(b, parts.v, (int)rows.count + MATRICES);
+    arrangement plan = arrange(b, &parts, rows);
+    dim keys = parts.v->shape[rows.count];
+
     ir_value *inputs[4];
-    inputs[0] = ir_broadcast(b, parts->q, matrices_like(frame, from_end(frame, 2), depth));
-    inputs[1] = ir_broadcast(b, parts->k, matrices_like(frame, depth, from_end(frame, 1)));
-    inputs[2] = broadcast_batch(b, v, frame);
-    for (int i = 0; i < 3; i++)
-        inputs[i] = ir_transpose(b, with_four_axes(b, inputs[i], frame),
-                                 i == 1 ? LIST(0, 3, 1, 2) : LIST(0, 2, 1, 3));
-    inputs[3] = parts->mask ? with_four_axes(b, parts->mask, frame) : NULL;
-    ir_value *result = ir_emit(b, OP_ATTENTION, attention, inputs, parts->mask ? 4 : 3);
-    return ir_transpose(b, result, LIST(0, 2, 1, 3));
+    inputs[0] = arranged_queries(b, parts.q, &plan);
+    inputs[1] = arranged_matrices(b, parts.k, &plan, keys);
+    inputs[2] = arranged_matrices(b, parts.v, &plan, keys);
+    inputs[3] = parts.mask ? arranged_mask(b, parts.mask, &plan) : NULL;
+    attention_attributes attention = {.scale = parts.scale, .zero_masked_rows = zero_masked_rows};
+    ir_value *result = ir_emit(b, OP_ATTENTION, &attention, inputs, parts.mask ? 4 : 3);
+
+    ir_list_push(b, &plan.rows, result->shape[3]);
+    result = ir_reshape(b, ir_transpose(b, result, LIST(0, 2, 1, 3)), plan.rows);
+    return transpose_rows(b, result, ir_inverse_order(&plan.order));
 }
 
-static bool same_batch(const ir_value *left, const ir_value *right)
+/* How many of the last steps are views that v can undo: none if it has rows that the weights lack.
+ */
+static int count_late_views(const attention_path *path)
 {
-    return memcmp(left->shape, right->shape, (size_t)(left->rank - 2) * sizeof(dim)) == 0;
+    const score_step *last = &path->last;
+    dim_list before = rows_of(last->node->inputs[last->side], last->key_before);
+    dim_list after = rows_of(last->node->outputs[0], last->key);
+    if (before.count != after.count || memcmp(before.at, after.at, sizeof before.at) != 0)
+        return 0;
+    int count = 0;
+    while (count < path->count && ir_is_view(path->steps[count].node->op))
+        count++;
+    return count;
 }
 
-/* Applies the steps up to the last that is no reshape, and gives the scores as they are there. The
- * later reshapes are undone on v instead, so that the mask is never repeated in memory. */
-static const ir_value *apply_steps(ir_builder *b, const scores_path *path, operands *parts)
+static ir_value *replace_path(ir_builder *b, const attention_path *path)
 {
-    int last = 0;
-    while (last < path->count && path->steps[last]->op == IR_RESHAPE)
-        last++;
-    *parts = (operands){.scale = 1};
-    parts->q = without_scale(b, path->product->inputs[0], &parts->scale, MAX_STEPS);
-    parts->k = without_scale(b, path->product->inputs[1], &parts->scale, MAX_STEPS);
-    for (int i = path->count - 1; i >= last; i--)
-        apply_step(b, parts, path->steps[i], path->sides[i]);
-    return (last < path->count ? path->steps[last] : path->product)->outputs[0];
+    const score_step *last = &path->last;
+    int late = count_late_views(path);
+    operands parts = operands_of_product(b, &path->first);
+    for (int i = path->count - 1; i >= late; i--)
+        apply_step(b, &parts, &path->steps[i]);
+
+    parts.v = last->node->inputs[1 - last->side];
+    parts.v = shared_by_queries(b, last->side ? swap_last_axes(b, parts.v) : parts.v);
+    dim_list rows = rows_of(last->node->outputs[0], last->key);
+    for (int i = 0; i < late; i++) {
+        parts.v = follow_view(b, parts.v, MATRICES, &path->steps[i], true);
+        rows = rows_of(path->steps[i].node->inputs[0], path->steps[i].key_before);
+    }
+    if (!parts.k || !parts.v)
+        return NULL;
+
+    ir_value *result = emit_attention(b, parts, rows, path->zero_masked_rows);
+    for (int i = late - 1; i >= 0; i--)
+        result = follow_view(b, result, VECTORS, &path->steps[i], false);
+    return last->side ? swap_last_axes(b, result) : result;
 }
 
 static ir_value *recognize(ir_builder *b, ir_node *node, void *state)
 {
     (void)state;
-    scores_path path = {0};
-    if (node->op != OP_MATMUL || has_epilogue(node) || !trace_path(&path, node))
-        return NULL;
-    /* With constants on the right these are two dense layers, whose weights are better packed. */
-    ir_value *v = node->inputs[1];
-    if (v->data || path.product->inputs[1]->data)
-        return NULL;
-
-    operands parts;
-    const ir_value *weights = node->inputs[0];
-    const ir_value *result = node->outputs[0];
-    const ir_value *frame = apply_steps(b, &path, &parts);
-    if (ir_same_shape(frame, weights)) {
-        tensor_type widened = ir_type_of(result); /* by the batch axes of v */
-        widened.shape[widened.rank - 1] = from_end(weights, 1);
-        frame = ir_new_value(b->module, &widened, false);
-    } else if (same_batch(weights, result)) {
-        v = regroup(b, v, result, frame);
-    } else {
-        return NULL;
+    for (int side = 0; node->op == OP_MATMUL && side < 2; side++) {
+        attention_path path;
+        /* With constant keys or values these are dense layers, whose weights are better packed. */
+        if (!node->inputs[1 - side]->data && find_attention_path(b, node, side, &path) &&
+            !path.first.node->inputs[path.first.side]->data)
+            return replace_path(b, &path);
     }
-    attention_attributes attention = {.scale = parts.scale,
-                                      .zero_masked_rows = path.zero_masked_rows};
-    return ir_reshape(b, emit_attention(b, &parts, v, frame, &attention), ir_shape_of(result));
+    return NULL;
 }
 
 void recognize_attention(ir_module *module)

@@ -2,6 +2,7 @@
  * before it, or into the prologue of the reduction after it. Only a value with no other user is
  * fused away, so nothing is computed twice. */
 #include "compiler/passes/passes.h"
+#include "compiler/passes/regroup.h"
 #include "compiler/passes/rewrite.h"
 
 #include <stdalign.h>
@@ -30,12 +31,6 @@ static program program_of(const fusion *f)
 static bool is_within_limits(const fusion *f)
 {
     return f->input_count <= PROGRAM_MAX_INPUTS && f->step_count <= PROGRAM_MAX_STEPS;
-}
-
-/* A constant of one element, which becomes a step. */
-static bool is_immediate(const ir_value *value)
-{
-    return value->data && ir_static_count(value) == 1;
 }
 
 static int find_input(const fusion *f, const ir_value *value)
@@ -146,7 +141,7 @@ static ir_value *fuse_producer(ir_builder *b, const ir_node *node)
 }
 
 /* Moves a map above the reshape that parts it from the map or product before it. Its other operands
- * must be single elements, or rows of a last axis that the reshape keeps. */
+ * must go with it without being copied. */
 static ir_value *lift_over_reshape(ir_builder *b, const ir_node *node, int at)
 {
     const ir_value *link = node->inputs[at];
@@ -158,18 +153,13 @@ static ir_value *lift_over_reshape(ir_builder *b, const ir_node *node, int at)
         (before->node->op != OP_MAP && !epilogue_in(before->node->op, before->node->attributes)))
         return NULL;
 
-    bool keeps_rows = before->shape[before->rank - 1] == link->shape[link->rank - 1];
     ir_value *inputs[PROGRAM_MAX_INPUTS];
     for (int i = 0; i < node->input_count; i++) {
         ir_value *operand = node->inputs[i];
-        if (operand == link)
-            inputs[i] = before;
-        else if (is_immediate(operand) || (keeps_rows && is_channel_constant(operand, link)))
-            inputs[i] = ir_reshape(b, operand, LIST(ir_static_count(operand)));
-        else if (ir_same_shape(operand, link) && !(operand->node && ir_is_view(operand->node->op) &&
-                                                   operand->node->op != IR_RESHAPE))
-            inputs[i] = ir_reshape(b, operand, ir_shape_of(before));
-        else
+        if (operand->node && ir_is_view(operand->node->op) && operand->node->op != IR_RESHAPE)
+            return NULL;
+        inputs[i] = reshape_operand(b, operand, ir_shape_of(link), ir_shape_of(before));
+        if (!inputs[i])
             return NULL;
     }
     return rebuild(b, node, inputs);

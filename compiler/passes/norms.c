@@ -21,12 +21,6 @@ static ir_value *shifted_by(const ir_value *value, reduce_kind kind)
     return matches ? difference->inputs[0] : NULL;
 }
 
-static ir_value *operand_of(const ir_value *value, function_id function)
-{
-    const ir_node *node = value ? made_by_function(value, function) : NULL;
-    return node ? node->inputs[0] : NULL;
-}
-
 /* exp(x - max) / sum(exp(x - max)), or (x - max) - log(sum(exp(x - max))). */
 static ir_value *match_softmax(ir_builder *b, const ir_node *node, function_id function)
 {
@@ -40,18 +34,29 @@ static ir_value *match_softmax(ir_builder *b, const ir_node *node, function_id f
     return ir_emit(b, OP_SOFTMAX, &(softmax_attributes){logarithm}, &x, 1);
 }
 
-/* Whether the value is mean(x * x) + epsilon. */
-static bool is_mean_square(const ir_value *value, const ir_value *x, double *epsilon)
+/* x, if the value is x * x; else NULL. */
+static const ir_value *under_square(const ir_value *value)
 {
-    const ir_node *sum = value ? made_by_function(value, FN_ADD) : NULL;
-    for (int side = 0; sum && side < 2; side++) {
-        const ir_value *squares = reduced_row(sum->inputs[side], REDUCE_MEAN);
-        const ir_node *square = squares ? made_by_function(squares, FN_MULTIPLY) : NULL;
-        if (square && square->inputs[0] == x && square->inputs[1] == x &&
-            is_number(sum->inputs[1 - side], epsilon) && ir_same_shape(sum->inputs[side], value))
-            return true;
-    }
-    return false;
+    const ir_node *product = value ? made_by_function(value, FN_MULTIPLY) : NULL;
+    return product && product->inputs[0] == product->inputs[1] ? product->inputs[0] : NULL;
+}
+
+/* Whether the value is mean(centred * centred). Where centred is x - mean(x), it may be written as
+ * mean(x * x) - mean(x) * mean(x), which rounding can make negative, and so be clamped at zero. */
+static bool is_mean_square(const ir_value *value, const ir_value *centred)
+{
+    double bound;
+    const ir_value *unclamped = beside_number(value, FN_MAXIMUM, &bound);
+    if (unclamped && bound == 0)
+        value = unclamped;
+    const ir_node *difference = made_by_function(value, FN_SUBTRACT);
+    if (!difference)
+        return under_square(reduced_row(value, REDUCE_MEAN)) == centred;
+
+    const ir_value *x = shifted_by(centred, REDUCE_MEAN);
+    const ir_value *mean = under_square(difference->inputs[1]);
+    return x && mean && reduced_row(mean, REDUCE_MEAN) == x &&
+           under_square(reduced_row(difference->inputs[0], REDUCE_MEAN)) == x;
 }
 
 /* v, if the value is rsqrt(v) or 1 / sqrt(v); else NULL. */
@@ -63,10 +68,12 @@ static const ir_value *under_inverse_root(const ir_value *value)
     return operand_of(value, FN_RSQRT);
 }
 
-static ir_value *match_norm(ir_builder *b, ir_value *centred, const ir_value *variance)
+/* `spread` is what the root is taken of, or NULL. */
+static ir_value *match_norm(ir_builder *b, ir_value *centred, const ir_value *spread)
 {
     norm_attributes norm = {0};
-    if (!is_mean_square(variance, centred, &norm.epsilon))
+    const ir_value *variance = beside_number(spread, FN_ADD, &norm.epsilon);
+    if (!variance || !is_mean_square(variance, centred))
         return NULL;
     ir_value *x = shifted_by(centred, REDUCE_MEAN);
     norm.rms = !x;
@@ -74,6 +81,18 @@ static ir_value *match_norm(ir_builder *b, ir_value *centred, const ir_value *va
     ir_value *scale = folded(b, ir_full(b, centred->dtype, row, 1));
     ir_value *bias = folded(b, ir_full(b, centred->dtype, row, 0));
     return ir_emit(b, OP_NORM, &norm, VALUES(x ? x : centred, scale, bias));
+}
+
+/* centred * factor, where the factor is the inverse root, alone or times a scale. */
+static ir_value *match_norm_product(ir_builder *b, ir_value *centred, const ir_value *factor)
+{
+    const ir_node *scaled = made_by_function(factor, FN_MULTIPLY);
+    for (int side = 0; scaled && side < 2; side++) {
+        ir_value *norm = match_norm(b, centred, under_inverse_root(scaled->inputs[side]));
+        if (norm)
+            return ir_multiply(b, norm, scaled->inputs[1 - side]);
+    }
+    return match_norm(b, centred, under_inverse_root(factor));
 }
 
 /* Takes a vector that follows a norm as its scale or bias, if it has none yet. */
@@ -114,7 +133,7 @@ static ir_value *recognize(ir_builder *b, ir_node *node, void *state)
          side++) {
         found = absorb_vector(b, node, function, side);
         if (!found && function == FN_MULTIPLY)
-            found = match_norm(b, node->inputs[side], under_inverse_root(node->inputs[1 - side]));
+            found = match_norm_product(b, node->inputs[side], node->inputs[1 - side]);
     }
     return found;
 }

@@ -17,7 +17,7 @@ void simplify(ir_module *module);
 void simplify_control(ir_module *module);
 void sink_transposes(ir_module *module);
 void fold_into_products(ir_module *module);
-void recognize_gelu(ir_module *module);
+void recognize_activations(ir_module *module);
 void recognize_norms(ir_module *module);
 void recognize_attention(ir_module *module);
 void combine_parallel_matmul(ir_module *module);

@@ -15,12 +15,13 @@ static const pass pipeline[] = {
     {TVMB_OPTIMIZE_BASIC, sink_transposes},
     {TVMB_OPTIMIZE_BASIC, simplify},
     {TVMB_OPTIMIZE_BASIC, tidy},
-    {TVMB_OPTIMIZE_FULL,  recognize_gelu}, /* before its constants can be folded into weights */
+    {TVMB_OPTIMIZE_FULL,  recognize_activations}, /* before their constants go into weights */
     {TVMB_OPTIMIZE_FULL,  recognize_norms},
     {TVMB_OPTIMIZE_FULL,  recognize_attention},
     {TVMB_OPTIMIZE_BASIC, fold_into_products},
     {TVMB_OPTIMIZE_NONE,  grow_along_first_axis},
     {TVMB_OPTIMIZE_BASIC, simplify},
+    {TVMB_OPTIMIZE_FULL,  tidy}, /* each layer's attention has made the same mask */
     {TVMB_OPTIMIZE_BASIC, hoist_invariants}, /* before fusion ties invariants to what varies */
     {TVMB_OPTIMIZE_FULL,  fuse},
     {TVMB_OPTIMIZE_FULL,  combine_parallel_matmul},

@@ -3,7 +3,6 @@
 
 #include "compiler/ir/fold.h"
 #include "compiler/passes/passes.h"
-#include "kernels/base/integer.h"
 
 /* How far up a replaced node's operands are uncounted. Patterns are shallower, and a count that
  * stays too high only holds a rewrite back. */
@@ -89,6 +88,12 @@ ir_node *made_by_function(const ir_value *value, function_id function)
     return ir_function_of(value->node) == function ? value->node : NULL;
 }
 
+ir_value *operand_of(const ir_value *value, function_id function)
+{
+    const ir_node *node = value ? made_by_function(value, function) : NULL;
+    return node ? node->inputs[0] : NULL;
+}
+
 bool is_private_to(const ir_value *value, const ir_node *node)
 {
     int uses = 0;
@@ -115,6 +120,11 @@ bool has_epilogue(const ir_node *node)
     return epilogue && epilogue->count;
 }
 
+bool is_immediate(const ir_value *value)
+{
+    return value->data && ir_static_count(value) == 1;
+}
+
 bool is_number(const ir_value *value, double *number)
 {
     scalar element;
@@ -128,6 +138,16 @@ bool is_exactly(const ir_value *value, double number)
 {
     double actual;
     return is_number(value, &actual) && actual == number;
+}
+
+const ir_value *beside_number(const ir_value *value, function_id function, double *number)
+{
+    const ir_node *node = value ? made_by_function(value, function) : NULL;
+    for (int side = 0; node && side < 2; side++) {
+        if (is_number(node->inputs[1 - side], number) && ir_same_shape(node->inputs[side], value))
+            return node->inputs[side];
+    }
+    return NULL;
 }
 
 bool fits_within(const ir_value *operand, const ir_value *other)
@@ -176,29 +196,6 @@ ir_value *unscaled(ir_value *value, double *scale)
         value = operand;
     }
     return value;
-}
-
-/* The group of fewest axes that starts at these two. The last needs no proof. */
-static axis_group next_group(dim_table *dims, const ir_value *from, const ir_value *to, int i,
-                             int j)
-{
-    for (int axes = 1; axes < from->rank - i + to->rank - j; axes++) {
-        for (int taken = (int)int_min(axes, from->rank - i);
-             taken >= 0 && axes - taken <= to->rank - j; taken--) {
-            dim size = dim_product(dims, from->shape + i, taken);
-            if (size == dim_product(dims, to->shape + j, axes - taken))
-                return (axis_group){i, i + taken, j, j + axes - taken};
-        }
-    }
-    return (axis_group){i, from->rank, j, to->rank};
-}
-
-int find_axis_groups(dim_table *dims, const ir_value *from, const ir_value *to, axis_group *groups)
-{
-    int count = 0;
-    for (axis_group last = {0}; last.from_end < from->rank || last.to_end < to->rank;)
-        last = groups[count++] = next_group(dims, from, to, last.from_end, last.to_end);
-    return count;
 }
 
 ir_value *folded(ir_builder *b, ir_value *value)

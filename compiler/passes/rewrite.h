@@ -21,6 +21,8 @@ void follow_all_replacements(ir_region *region);
 
 /* The node that makes the value, if it applies this function; else NULL. */
 ir_node *made_by_function(const ir_value *value, function_id function);
+/* That node's first operand, or NULL. The value may be NULL. */
+ir_value *operand_of(const ir_value *value, function_id function);
 /* Whether the node is the value's only user and lies in the region that makes it. */
 bool is_private_to(const ir_value *value, const ir_node *node);
 /* The same node on other inputs. */
@@ -30,9 +32,14 @@ ir_value *rebuild(ir_builder *b, const ir_node *node, ir_value *const *inputs);
 program *epilogue_in(int op, void *attributes);
 bool has_epilogue(const ir_node *node);
 
+/* Whether the value is a constant of one element, which a program can hold as a step. */
+bool is_immediate(const ir_value *value);
 /* Whether the value is a float constant whose elements are all one number. */
 bool is_number(const ir_value *value, double *number);
 bool is_exactly(const ir_value *value, double number);
+/* x, if the value is function(x, number) or function(number, x) and has x's shape; else NULL. The
+ * value may be NULL. */
+const ir_value *beside_number(const ir_value *value, function_id function, double *number);
 /* Whether `operand` cannot make `other` larger when the two broadcast. */
 bool fits_within(const ir_value *operand, const ir_value *other);
 /* Whether it is a constant that fits within `other` and varies only along the last axis. */
@@ -44,19 +51,6 @@ ir_value *as_channel_vector(ir_builder *b, ir_value *operand, const ir_value *ot
 ir_value *scaled_operand(const ir_value *value, double *scale);
 /* Strips all such factors. */
 ir_value *unscaled(ir_value *value, double *scale);
-
-/* Axes that a reshape turns into other axes, of the same product. Either side may be empty. */
-typedef struct axis_group {
-    int from_first, from_end;
-    int to_first, to_end;
-} axis_group;
-
-enum {
-    MAX_AXIS_GROUPS = 2 * TVMB_MAX_RANK
-};
-
-/* Splits a reshape into the smallest groups that can be proved, and counts them. */
-int find_axis_groups(dim_table *dims, const ir_value *from, const ir_value *to, axis_group *groups);
 
 /* The constant that a node on constants gives, however large; else the value itself. */
 ir_value *folded(ir_builder *b, ir_value *value);

@@ -2,36 +2,12 @@
  */
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
+#include "compiler/passes/simplify_views.h"
 
 #include <float.h>
 #include <math.h>
 
 /* ---- Elementwise ---- */
-
-/* The smallest tensor that broadcasts to this one. */
-static ir_value *before_broadcast(ir_builder *b, ir_value *value)
-{
-    scalar element;
-    if (value->rank > 0 && ir_static_count(value) != 1 && ir_is_splat(value, &element)) {
-        void *data = ARENA_NEW(b->memory, scalar, 1);
-        scalar_store(value->dtype, data, 0, element);
-        return ir_constant(b, value->dtype, (dim_list){0}, data);
-    }
-    return ir_made_by(value, IR_BROADCAST) ? value->node->inputs[0] : value;
-}
-
-/* A map broadcasts its operands itself. Where that gives less than before, it has less to do. */
-static ir_value *drop_broadcasts(ir_builder *b, const ir_node *node)
-{
-    ir_value *inputs[OP_MAX_INPUTS];
-    bool changed = false;
-    for (int i = 0; i < node->input_count; i++) {
-        inputs[i] = before_broadcast(b, node->inputs[i]);
-        changed |= inputs[i] != node->inputs[i];
-    }
-    return changed ? ir_broadcast(b, rebuild(b, node, inputs), ir_shape_of(node->outputs[0]))
-                   : NULL;
-}
 
 static bool is_integer(const ir_value *value, int64_t number)
 {
@@ -116,47 +92,15 @@ static ir_value *simplify_binary(ir_builder *b, const ir_node *node, function_id
 
 static ir_value *simplify_map(ir_builder *b, const ir_node *node)
 {
-    ir_value *simpler = drop_broadcasts(b, node);
     function_id function = ir_function_of(node);
-    if (simpler || function == FN_COUNT)
-        return simpler;
-
     scalar condition;
     if (function == FN_SELECT && ir_is_splat(node->inputs[0], &condition))
         return ir_broadcast(b, node->inputs[condition.i ? 1 : 2], ir_shape_of(node->outputs[0]));
-    return node->input_count == 2 ? simplify_binary(b, node, function) : NULL;
-}
 
-/* ---- Views ---- */
-
-/* Merging axes can cost a copy that moving them one by one does not. So merge after transposing,
- * where a following reshape may undo it. */
-static ir_value *transpose_before_merge(ir_builder *b, const ir_node *node)
-{
-    const ir_node *reshape = ir_made_by(node->inputs[0], IR_RESHAPE);
-    if (!reshape || !ir_made_by(reshape->inputs[0], IR_TRANSPOSE))
-        return NULL;
-    axis_group groups[MAX_AXIS_GROUPS];
-    axis_group merged_into[TVMB_MAX_RANK] = {0};
-    int_list order = {0};
-    int count = find_axis_groups(b->dims, reshape->inputs[0], node->inputs[0], groups);
-    for (const axis_group *group = groups; group < groups + count; group++) {
-        if (group->to_end - group->to_first > 1)
-            return NULL;
-        if (group->to_end > group->to_first)
-            merged_into[group->to_first] = *group;
-        else
-            for (int axis = group->from_first; axis < group->from_end; axis++)
-                ir_list_push(b, &order, axis);
-    }
-
-    const int_list *coarse = &((const transpose_attributes *)node->attributes)->order;
-    for (int i = 0; i < coarse->count; i++) {
-        const axis_group *group = &merged_into[coarse->at[i]];
-        for (int axis = group->from_first; axis < group->from_end; axis++)
-            ir_list_push(b, &order, axis);
-    }
-    return ir_reshape(b, ir_transpose(b, reshape->inputs[0], order), ir_shape_of(node->outputs[0]));
+    ir_value *simpler = drop_broadcasts(b, node);
+    if (!simpler && function != FN_COUNT && node->input_count == 2)
+        simpler = simplify_binary(b, node, function);
+    return simpler ? simpler : map_before_squeeze(b, node);
 }
 
 /* ---- The pass ---- */
@@ -174,21 +118,28 @@ static ir_value *drop_empty_parts(ir_builder *b, const ir_node *node)
                                                               : NULL;
 }
 
+/* A sum of one element is not that element if it is -0. */
+static ir_value *drop_extreme_of_one(const ir_node *node)
+{
+    const reduce_attributes *reduce = node->attributes;
+    bool is_extreme = reduce->kind == REDUCE_MAX || reduce->kind == REDUCE_MIN;
+    return is_extreme && !reduce->prologue.count && ir_same_shape(node->inputs[0], node->outputs[0])
+               ? node->inputs[0]
+               : NULL;
+}
+
 static ir_value *simplify_node(ir_builder *b, ir_node *node, void *state)
 {
     (void)state;
-    /* Once operands have been replaced, the builder may be able to shorten a view of a view. */
-    if (ir_is_view(node->op) && node->op != IR_SLICE && ir_made_by(node->inputs[0], node->op))
-        return rebuild(b, node, node->inputs);
     switch (node->op) {
     case OP_MAP:
         return simplify_map(b, node);
     case OP_CONCAT:
         return drop_empty_parts(b, node);
-    case IR_TRANSPOSE:
-        return transpose_before_merge(b, node);
+    case OP_REDUCE:
+        return drop_extreme_of_one(node);
     default:
-        return NULL;
+        return ir_is_view(node->op) ? simplify_view(b, node) : NULL;
     }
 }
 

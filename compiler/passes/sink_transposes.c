@@ -2,6 +2,7 @@
  * transposes; the one that follows is moved down past whatever can work in either order, until it
  * cancels with the next one's. Other transposes are views that cost nothing, and are left alone. */
 #include "compiler/passes/passes.h"
+#include "compiler/passes/regroup.h"
 #include "compiler/passes/rewrite.h"
 #include "kernels/base/integer.h"
 
@@ -114,7 +115,7 @@ static ir_value *untransposed(ir_builder *b, ir_value *x, const int_list *order)
 {
     if (x->rank == 0)
         return x;
-    x = ir_unsqueeze(b, x, ir_axes_up_to((int)order->count - x->rank));
+    x = ir_raise_rank(b, x, (int)order->count);
     return folded(b, ir_transpose(b, x, ir_inverse_order(order)));
 }
 
@@ -165,7 +166,8 @@ static ir_value *sink_past_reshape(ir_builder *b, const ir_node *node, channels_
     const ir_value *result = node->outputs[0];
     ir_value *x = node->inputs[0]->node->inputs[0];
     axis_group groups[MAX_AXIS_GROUPS];
-    int count = find_axis_groups(b->dims, node->inputs[0], result, groups);
+    int count =
+        find_axis_groups(b->dims, ir_shape_of(node->inputs[0]), ir_shape_of(result), groups);
 
     int_list before = {0};
     int_list after = {result->rank};

@@ -1,5 +1,5 @@
-/* Recognises GELU however its constants are spread: a product of x, 1 + f(p(x)) and numbers, where
- * f is erf or tanh and p is the right polynomial. */
+/* Recognises the sigmoid, and GELU however its constants are spread: a product of x, 1 + f(p(x))
+ * and numbers, where f is erf or tanh and p is the right polynomial. */
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
@@ -81,15 +81,19 @@ static function_id kind_of_curve(const ir_value *curve, const ir_value *x)
     return function == FN_ERF ? FN_GELU : FN_GELU_TANH;
 }
 
-/* The same for a gate 1 + curve. */
+/* x, if the value is 1 + x; else NULL. */
+static const ir_value *beside_one(const ir_value *value)
+{
+    double number;
+    const ir_value *other = beside_number(value, FN_ADD, &number);
+    return other && number == 1 ? other : NULL;
+}
+
+/* The GELU whose gate 1 + curve the value is, or FN_COUNT. */
 static function_id kind_of_gate(const ir_value *gate, const ir_value *x)
 {
-    const ir_node *sum = made_by_function(gate, FN_ADD);
-    for (int side = 0; sum && side < 2; side++) {
-        if (is_exactly(sum->inputs[1 - side], 1))
-            return kind_of_curve(sum->inputs[side], x);
-    }
-    return FN_COUNT;
+    const ir_value *curve = beside_one(gate);
+    return curve ? kind_of_curve(curve, x) : FN_COUNT;
 }
 
 /* Tries x as written, then with each factor around it taken as part of the half. */
@@ -102,6 +106,15 @@ static ir_value *match_product(ir_builder *b, const ir_value *result, ir_value *
             return ir_unary(b, kind, x);
     }
     return NULL;
+}
+
+/* 1 / (1 + exp(-x)). */
+static ir_value *match_sigmoid(ir_builder *b, const ir_node *quotient)
+{
+    ir_value *x = operand_of(operand_of(beside_one(quotient->inputs[1]), FN_EXP), FN_NEGATE);
+    bool matches =
+        x && is_exactly(quotient->inputs[0], 1) && ir_same_shape(x, quotient->outputs[0]);
+    return matches ? ir_unary(b, FN_SIGMOID, x) : NULL;
 }
 
 static ir_value *recognize(ir_builder *b, ir_node *node, void *state)
@@ -118,10 +131,10 @@ static ir_value *recognize(ir_builder *b, ir_node *node, void *state)
         if (gelu)
             return gelu;
     }
-    return NULL;
+    return ir_function_of(node) == FN_DIVIDE ? match_sigmoid(b, node) : NULL;
 }
 
-void recognize_gelu(ir_module *module)
+void recognize_activations(ir_module *module)
 {
     rewrite(module, recognize, NULL);
 }
