@@ -8,12 +8,14 @@ import torch
 from torch._decomp import decomposition_table
 
 from tvmb.torch import _aten as _aten  # fills the table
+from tvmb.torch._strides import STRIDED_DECOMPOSITIONS
 from tvmb.torch._table import is_lowered
 
 
 @cache
 def _decompositions() -> dict[Any, Callable[..., Any]]:
     known = {**decomposition_table, **torch.export.default_decompositions().materialize()}
+    known |= STRIDED_DECOMPOSITIONS
     return {
         operator: decomposition
         for operator, decomposition in known.items()

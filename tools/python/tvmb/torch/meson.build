@@ -6,6 +6,7 @@ torch_files = [
     '_graph.py',
     '_inputs.py',
     '_operands.py',
+    '_strides.py',
     '_table.py',
     '_values.py',
 ]

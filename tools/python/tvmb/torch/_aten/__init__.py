@@ -12,8 +12,11 @@ from tvmb.torch._aten import joining as joining
 from tvmb.torch._aten import normalization as normalization
 from tvmb.torch._aten import pooling as pooling
 from tvmb.torch._aten import products as products
+from tvmb.torch._aten import random as random
 from tvmb.torch._aten import reductions as reductions
 from tvmb.torch._aten import scalars as scalars
 from tvmb.torch._aten import slices as slices
 from tvmb.torch._aten import sorting as sorting
+from tvmb.torch._aten import special as special
 from tvmb.torch._aten import views as views
+from tvmb.torch._aten import windows as windows

@@ -12,10 +12,12 @@ aten_files = [
     'normalization.py',
     'pooling.py',
     'products.py',
+    'random.py',
     'reductions.py',
     'scalars.py',
     'slices.py',
     'sorting.py',
+    'special.py',
     'views.py',
     'windows.py',
 ]
