@@ -10,10 +10,18 @@ from torch.fx.node import map_arg
 
 from tvmb._error import Error
 from tvmb.torch._builder import Builder
+from tvmb.torch._expressions import evaluate, expression_of
 from tvmb.torch._table import is_lowered, lower_call
 from tvmb.torch._values import Dim, Size, Value
 
 Observer: TypeAlias = Callable[[Node, Any], None]
+
+# These ask how PyTorch stores a tensor, which only the trace can say.
+LAYOUT_QUERIES = (
+    torch.ops.aten.sym_stride.int,
+    torch.ops.aten.sym_storage_offset.default,
+    torch.ops.aten.sym_is_contiguous.default,
+)
 
 
 def _calls(graph: GraphModule) -> Iterator[Node]:
@@ -30,7 +38,7 @@ def require_lowerings(graph: GraphModule) -> None:
     """Names at once every operator that has none, in nested graphs too."""
     missing: dict[str, str] = {}
     for node in _calls(graph):
-        if not is_lowered(node.target):
+        if not is_lowered(node.target) and node.target not in LAYOUT_QUERIES:
             missing.setdefault(_name_of(node.target), node.name)
     if missing:
         listed = ", ".join(f'{name} (node "{node}")' for name, node in missing.items())
@@ -58,10 +66,18 @@ class _Walk:
         found = attrgetter(str(node.target))(self.graph)
         return self.b.constant(found) if isinstance(found, torch.Tensor) else found
 
+    def traced_number(self, traced: Any) -> Any:
+        expression = expression_of(traced)
+        if expression is None:
+            return bool(traced) if isinstance(traced, bool | torch.SymBool) else int(traced)
+        return evaluate(self.b, expression, self.symbols)
+
     def call(self, node: Node) -> Any:
         source = source_of(node)
         self.b.source(source)
         try:
+            if node.target in LAYOUT_QUERIES:
+                return self.traced_number(node.meta["val"])
             return lower_call(self.b, node.target, *self.evaluate((node.args, node.kwargs)))
         except Error as error:
             if str(error).startswith('node "'):
@@ -69,10 +85,11 @@ class _Walk:
             raise Error(f"{source}: {error}", error.code) from None
 
     def simplest(self, size: Size, traced: object) -> Size:
-        """Where PyTorch has proved a formula to be just a symbol, takes that, and checks it."""
-        if not isinstance(traced, torch.SymInt) or not traced.node.expr.is_Symbol:
+        """Where PyTorch has proved a formula to be just a symbol, or 1, takes that, and checks it."""
+        expression = traced.node.expr if isinstance(traced, torch.SymInt) else traced
+        if expression != 1 and not getattr(expression, "is_Symbol", False):
             return size
-        known = self.symbols.setdefault(traced.node.expr, size)
+        known = 1 if expression == 1 else self.symbols.setdefault(expression, size)
         if isinstance(size, Dim) and size != known:
             self.b.check(size, "equal", known, "a size is not what the traced graph assumes")
             return known

@@ -1,9 +1,6 @@
 """Declaring a function's inputs from traced values, and checking what the trace assumed of them."""
 
-import math
-import operator
 from collections.abc import Iterator, Mapping
-from functools import reduce
 from typing import Any
 
 import torch
@@ -11,8 +8,9 @@ from torch.utils._sympy.value_ranges import ValueRanges
 
 from tvmb.torch._aten.scalars import number_of
 from tvmb.torch._builder import LARGEST_SIZE, Builder
+from tvmb.torch._expressions import evaluate
+from tvmb.torch._expressions import expression_of as expression_of
 from tvmb.torch._operands import as_tensor
-from tvmb.torch._table import lower_call
 from tvmb.torch._values import Dim, Operand, Value, unsupported
 
 _NUMBERS: dict[type, torch.dtype] = {
@@ -21,46 +19,8 @@ _NUMBERS: dict[type, torch.dtype] = {
     **dict.fromkeys((torch.SymFloat, float), torch.float64),
 }
 
-# By the name of a SymPy class. Those of two operands take any number.
-_UNARY: dict[str, Any] = {
-    **dict.fromkeys(("floor", "FloorToInt"), math.floor),
-    **dict.fromkeys(("ceiling", "CeilToInt"), math.ceil),
-    "TruncToInt": math.trunc,
-    "RoundToInt": round,
-    "ToFloat": torch.sym_float,
-    "Abs": operator.abs,
-    "Not": operator.not_,
-    "Identity": operator.pos,
-    "OpaqueUnaryFn_sqrt": math.sqrt,
-}
-_BINARY: dict[str, Any] = {
-    **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
-    **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
-    **dict.fromkeys(("IntTrueDiv", "FloatTrueDiv"), operator.truediv),
-    **dict.fromkeys(("Pow", "PowByNatural", "FloatPow"), operator.pow),
-    "Add": operator.add,
-    "Mul": operator.mul,
-    "Max": torch.sym_max,
-    "Min": torch.sym_min,
-    "Equality": operator.eq,
-    "Unequality": operator.ne,
-    "StrictLessThan": operator.lt,
-    "LessThan": operator.le,
-    "StrictGreaterThan": operator.gt,
-    "GreaterThan": operator.ge,
-    "And": operator.and_,
-    "Or": operator.or_,
-}
-
 # PyTorch traces as if no size were 0 or 1, and then runs those sizes all the same.
 _ASSUMED_LEAST = 2
-
-
-def expression_of(traced: object) -> Any:
-    """The SymPy expression of a symbolic number; None if it is fixed."""
-    if not isinstance(traced, torch.SymInt | torch.SymFloat | torch.SymBool):
-        return None
-    return traced.node.expr if traced.node.expr.free_symbols else None
 
 
 class Inputs:
@@ -93,19 +53,7 @@ class Inputs:
 
     def evaluate(self, expression: Any) -> Any:
         """A SymPy expression as a `Scalar`."""
-        if expression in self._known:
-            return self._known[expression]
-        if not expression.free_symbols:
-            if expression.is_Boolean:
-                return bool(expression)
-            return int(expression) if expression.is_integer else float(expression)
-        kind = type(expression).__name__
-        if kind not in _UNARY and kind not in _BINARY:
-            raise unsupported(f"the size {self.text(expression)}")
-        operands = [self.evaluate(operand) for operand in expression.args]
-        if kind in _UNARY:
-            return lower_call(self.b, _UNARY[kind], operands, {})
-        return reduce(lambda *pair: lower_call(self.b, _BINARY[kind], pair, {}), operands)
+        return evaluate(self.b, expression, self._known)
 
     def text(self, expression: Any) -> str:
         """In the user's names."""

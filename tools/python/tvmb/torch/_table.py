@@ -7,6 +7,7 @@ symbolic numbers as `Dim` or `Number`. It never mutates: the graphs that reach i
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+import torch
 from torch._ops import OpOverload, OpOverloadPacket
 
 from tvmb.torch._builder import Builder
@@ -21,6 +22,12 @@ LOWERINGS: dict[object, Lowering] = {}
 
 # These say where and how a result is stored, which is for the VM to choose.
 _PLACEMENT = frozenset(("layout", "device", "pin_memory", "memory_format", "non_blocking"))
+
+# A schema's defaults, and TorchScript, give a dtype by its number in c10::ScalarType.
+_NUMBERED_DTYPES = {
+    **dict(enumerate((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64))),
+    **{5: torch.float16, 6: torch.float32, 7: torch.float64, 11: torch.bool, 15: torch.bfloat16},
+}
 
 
 def _key(target: object) -> object:
@@ -50,6 +57,10 @@ def _by_schema(
     positional, keywords = [], {}
     for index, formal in enumerate(operator._schema.arguments):
         given = args[index] if index < len(args) else kwargs.get(formal.name, formal.default_value)
+        if isinstance(given, int) and "ScalarType" in str(formal.real_type):
+            if given not in _NUMBERED_DTYPES:
+                raise unsupported(f"the dtype numbered {given}")
+            given = _NUMBERED_DTYPES[given]
         if not formal.kwarg_only:
             positional.append(given)
         elif formal.name not in _PLACEMENT:

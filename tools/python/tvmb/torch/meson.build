@@ -3,6 +3,7 @@ torch_files = [
     '_builder.py',
     '_decompositions.py',
     '_exported.py',
+    '_expressions.py',
     '_graph.py',
     '_inputs.py',
     '_operands.py',
