@@ -58,14 +58,33 @@ tvmb_status stablehlo_refuse_binary(byte_span content)
     return NULL;
 }
 
+/* The names of the functions that stand for a custom call's regions, which JAX leaves public. */
+static table find_computations(arena *memory, const hlo_program *parsed)
+{
+    table found = {0};
+    for (size_t i = 0; i < parsed->functions.count; i++) {
+        const hlo_function *function = parsed->functions.at[i];
+        for (size_t slot = 0; slot < function->makers.count; slot++) {
+            const hlo_operation *maker = function->makers.at[slot];
+            const hlo_attributes *names = maker ? hlo_called_computations(maker) : NULL;
+            for (size_t j = 0; names && j < names->count && names->at[j].word; j++)
+                table_put(memory, &found, names->at[j].word, strlen(names->at[j].word))->number = 1;
+        }
+    }
+    return found;
+}
+
 void stablehlo_import(import_job *job)
 {
     arena *memory = &job->module->memory;
     const hlo_program *parsed = hlo_parse(memory, job->content);
+    table computations = find_computations(memory, parsed);
     ARRAY(const hlo_function *) entries = {0};
     for (size_t i = 0; i < parsed->functions.count; i++) {
         const hlo_function *function = parsed->functions.at[i];
-        if (function->body && (function->is_public || parsed->functions.count == 1))
+        bool is_entry = function->is_public &&
+                        !table_get(&computations, function->name, strlen(function->name)).number;
+        if (function->body && (is_entry || parsed->functions.count == 1))
             ARRAY_PUSH(memory, entries, function);
     }
     if (!entries.count)

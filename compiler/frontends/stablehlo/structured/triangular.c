@@ -147,7 +147,7 @@ static void lower_triangular_solve(ir_builder *b, hlo_call *call)
     set_matrices(call, solve(b, system, read_matrices(call, 1)));
 }
 
-/* Older exports pass a factor as a third operand. */
+/* Older exports pass a factor as a third operand, where symbolic ones pass the result's shape. */
 static void lower_lapack_solve(ir_builder *b, hlo_call *call)
 {
     linear_system system = {
@@ -158,8 +158,8 @@ static void lower_lapack_solve(ir_builder *b, hlo_call *call)
         .has_unit_diagonal = hlo_required_int(call, "diag") == 'U',
     };
     ir_value *x = read_matrices(call, 1);
-    if (call->operand_count > 2)
-        x = ir_multiply(b, x, hlo_operand_of_rank(call, 2, 0));
+    if (call->operand_count > 2 && hlo_operand(call, 2)->rank == 0)
+        x = ir_multiply(b, x, hlo_operand(call, 2));
     set_matrices(call, solve(b, system, x));
 }
 
