@@ -11,7 +11,7 @@ import torch
 from torch._ops import OpOverload, OpOverloadPacket
 
 from tvmb.torch._builder import Builder
-from tvmb.torch._values import unsupported
+from tvmb.torch._values import Complex, unsupported
 
 Lowering: TypeAlias = Callable[..., Any]
 Function = TypeVar("Function", bound=Lowering)
@@ -19,6 +19,7 @@ Function = TypeVar("Function", bound=Lowering)
 # By an overload's name, as in "aten.add.Tensor", or by a Python function or higher-order operator.
 # Names need no import of the library that defines the operator.
 LOWERINGS: dict[object, Lowering] = {}
+COMPLEX_LOWERINGS: dict[object, Lowering] = {}  # for calls that have a `Complex` operand
 
 # These say where and how a result is stored, which is for the VM to choose.
 _PLACEMENT = frozenset(("layout", "device", "pin_memory", "memory_format", "non_blocking"))
@@ -34,21 +35,29 @@ def _key(target: object) -> object:
     return str(target) if isinstance(target, OpOverload) else target
 
 
-def lowers(*targets: object) -> Callable[[Function], Function]:
+def lowers(
+    *targets: object, table: dict[object, Lowering] = LOWERINGS
+) -> Callable[[Function], Function]:
     """Gives a function its rows. An operator with one overload may be named without it."""
 
     def register(lowering: Function) -> Function:
         for target in targets:
             key = _key(target.default if isinstance(target, OpOverloadPacket) else target)
-            assert key not in LOWERINGS, f"{key} is lowered twice"
-            LOWERINGS[key] = lowering
+            assert key not in table, f"{key} is lowered twice"
+            table[key] = lowering
         return lowering
 
     return register
 
 
 def is_lowered(target: object) -> bool:
-    return _key(target) in LOWERINGS
+    return _key(target) in LOWERINGS or _key(target) in COMPLEX_LOWERINGS
+
+
+def _is_complex(argument: object) -> bool:
+    if isinstance(argument, list | tuple):
+        return any(map(_is_complex, argument))
+    return isinstance(argument, Complex | complex)
 
 
 def _by_schema(
@@ -71,8 +80,10 @@ def _by_schema(
 def lower_call(b: Builder, target: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """An operator's lowering gets every argument of the schema, with defaults filled in. Those
     before the schema's `*` come by position, and the others by name."""
-    if not is_lowered(target):
-        raise unsupported(str(target))
+    table = LOWERINGS
     if isinstance(target, OpOverload):
         args, kwargs = _by_schema(target, args, kwargs)
-    return LOWERINGS[_key(target)](b, *args, **kwargs)
+        table = COMPLEX_LOWERINGS if _is_complex([*args, *kwargs.values()]) else LOWERINGS
+    if _key(target) not in table:
+        raise unsupported(str(target) if table is LOWERINGS else f"{target} of complex numbers")
+    return table[_key(target)](b, *args, **kwargs)

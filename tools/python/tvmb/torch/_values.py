@@ -188,6 +188,14 @@ class Number:
 
 
 @dataclass(frozen=True, eq=False)
+class Complex:
+    """A complex tensor between two operators, as two real ones of the same shape."""
+
+    real: Value
+    imag: Value
+
+
+@dataclass(frozen=True, eq=False)
 class ValueList:
     """A list of tensors that a run builds. `rank` is -1 while it has never held one."""
 

@@ -3,7 +3,6 @@ nn.TransformerEncoderLayer call at inference."""
 
 import math
 from collections.abc import Sequence
-from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -11,7 +10,7 @@ import torch
 from tvmb.torch._aten.normalization import layer_norm, softmax, training_refused
 from tvmb.torch._aten.products import linear, matmul
 from tvmb.torch._builder import Builder
-from tvmb.torch._operands import widen
+from tvmb.torch._operands import broadcast_shape, widen
 from tvmb.torch._table import lowers
 from tvmb.torch._values import Number, Scalar, Size, Value
 
@@ -23,10 +22,6 @@ _KEY_PADDING = 1  # the mask_type of a [B, S] mask; the others broadcast to the 
 
 def _raised(x: Value, rank: int) -> Value:
     return x.reshape([*[1] * (rank - x.rank), *x.shape])
-
-
-def _common_size(b: Builder, sizes: Sequence[Size]) -> Size:
-    return reduce(partial(b.formula, "broadcast(a, b)"), sizes)
 
 
 def _with_one_batch_axis(x: Value, batch: Sequence[Size], heads: Size) -> Value:
@@ -61,9 +56,8 @@ def scaled_dot_product_attention(
     result_rank = max(query.rank, key.rank, value.rank)
     rank = max(result_rank, 4)
     q, k, v = (_raised(widen(x), rank) for x in (query, key, value))
-    batch = [_common_size(b, [x.shape[axis] for x in (q, k, v)]) for axis in range(rank - 3)]
-    groups = _common_size(b, [k.shape[-3], v.shape[-3]])
-    heads = q.shape[-3] if enable_gqa else _common_size(b, [q.shape[-3], groups])
+    *batch, groups = broadcast_shape(b, k.shape[:-2], v.shape[:-2])
+    *batch, heads = broadcast_shape(b, q.shape[:-2], [*batch, 1 if enable_gqa else groups])
     q, factor = _scaled_queries(q, scale)
     operands = [
         _with_one_batch_axis(x, batch, count).transpose(_HEADS_INSIDE)

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import torch
 
 from tvmb._error import Error
-from tvmb.torch._aten.windows import along
 from tvmb.torch._builder import Builder
-from tvmb.torch._operands import axes_of, axis_of, widen, working_dtype
+from tvmb.torch._operands import along, axes_of, axis_of, widen, with_an_axis, working_dtype
 from tvmb.torch._table import lowers
 from tvmb.torch._values import Size, Value, unsupported
 
@@ -224,7 +223,7 @@ def instance_norm(b: Builder, x: Value, *arguments: Any) -> Value:
 
 def _softmax(x: Value, dim: int, dtype: torch.dtype | None, *, logarithm: bool = False) -> Value:
     x = x.cast(dtype or x.dtype)
-    rows = widen(x).reshape(x.shape or [1])
+    rows = with_an_axis(widen(x))
     axis, last = axis_of(dim, x.rank), rows.rank - 1
     y = x.builder.op("softmax", rows.move_axis(axis, last), logarithm=logarithm)
     return y.move_axis(last, axis).reshape(x.shape).cast(x.dtype)

@@ -9,14 +9,13 @@ import torch
 from tvmb._error import Error
 from tvmb.torch._aten.windows import (
     Window,
-    along,
     channels_first,
     channels_last,
     flat_positions,
     per_axis,
 )
 from tvmb.torch._builder import Builder
-from tvmb.torch._operands import widen
+from tvmb.torch._operands import along, widen
 from tvmb.torch._table import lowers
 from tvmb.torch._values import Size, Value, product
 

@@ -33,11 +33,6 @@ def channels_first(image: Value, original: Value) -> Value:
     return image.squeeze(0) if original.rank < image.rank else image
 
 
-def along(vector: Value, axis: int, rank: int) -> Value:
-    """The vector, made to broadcast along one axis of a tensor of this rank."""
-    return vector.reshape([vector.count(), *[1] * (rank - 1 - axis)])
-
-
 def flat_positions(coordinates: Sequence[Value], image: Sequence[Size]) -> Value:
     """From [places, taps] along each axis, the row-major position in the image of every tap at
     every place, as [places, taps]. One that is outside is the image's area."""
