@@ -85,7 +85,7 @@ class _Walk:
             raise Error(f"{source}: {error}", error.code) from None
 
     def simplest(self, size: Size, traced: object) -> Size:
-        """Where PyTorch has proved a formula to be just a symbol, or 1, takes that, and checks it."""
+        """Where PyTorch has proved a formula to be a symbol or 1, takes that, and checks it."""
         expression = traced.node.expr if isinstance(traced, torch.SymInt) else traced
         if expression != 1 and not getattr(expression, "is_Symbol", False):
             return size
