@@ -11,6 +11,14 @@ from tvmb.torch import _aten as _aten  # fills the table
 from tvmb.torch._strides import STRIDED_DECOMPOSITIONS
 from tvmb.torch._table import is_lowered
 
+# PyTorch decomposes these into primitives that have no lowering either. Left whole, they are
+# refused under a name that the user knows.
+_DEAD_ENDS = (
+    *("complex", "polar", "frexp", "nextafter", "gcd", "lcm", "igamma", "igammac", "i0"),
+    *("special_i0e", "special_i1", "special_i1e", "special_zeta", "special_ndtri"),
+    *("special_bessel_j0", "special_bessel_j1", "special_spherical_bessel_j0"),
+)
+
 
 @cache
 def _decompositions() -> dict[Any, Callable[..., Any]]:
@@ -21,6 +29,7 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
         for operator, decomposition in known.items()
         if str(operator).startswith("aten.")
         and not is_lowered(operator)
+        and operator.overloadpacket.__name__ not in _DEAD_ENDS
         and not operator._schema.is_mutable
     }
 

@@ -87,6 +87,9 @@ class Value:
         """A tensor as it is, and a number in this dtype."""
         return other if isinstance(other, Value) else self.builder.scalar(other, self.dtype)
 
+    def is_nan(self) -> "Value":
+        return self.apply("not_equal", self)
+
     def cast(self, dtype: torch.dtype) -> "Value":
         return self if dtype == self.dtype else self.builder.op("cast", self, dtype=dtype)
 

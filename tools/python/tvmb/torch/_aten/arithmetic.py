@@ -141,6 +141,17 @@ _define_binary("maximum", aten.maximum, aten.max.other)
 _define_binary("minimum", aten.minimum, aten.min.other)
 
 
+def _define_ignoring_nan(operator: object, function: str) -> None:
+    @lowers(operator)
+    def lower(b: Builder, x: Value, y: Value) -> Value:
+        x, y = promote(b, x, y)
+        return b.select(x.is_nan(), y, b.select(y.is_nan(), x, x.apply(function, y)))
+
+
+_define_ignoring_nan(aten.fmax, "maximum")
+_define_ignoring_nan(aten.fmin, "minimum")
+
+
 def _define_bitwise() -> None:
     for function, name, method in (
         ("and", "bitwise_and", "__and__"),

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import torch
 
+from tvmb.torch._aten.scalars import number_of
 from tvmb.torch._builder import Builder
 from tvmb.torch._operands import as_tensor, promote, result_dtype
 from tvmb.torch._table import lowers
-from tvmb.torch._values import Operand, Size, Value
+from tvmb.torch._values import Operand, Scalar, Size, Value
 
 aten = torch.ops.aten
 
@@ -38,7 +39,7 @@ for _function in ("and", "or", "xor", "not"):
 
 @lowers(aten.isnan)
 def is_nan(b: Builder, x: Value) -> Value:
-    return x.apply("not_equal", x)
+    return x.is_nan()
 
 
 @lowers(aten.isinf)
@@ -46,6 +47,19 @@ def is_infinite(b: Builder, x: Value) -> Value:
     if not x.dtype.is_floating_point:
         return b.full(x.shape, False, torch.bool)
     return x.apply("abs").apply("equal", torch.inf)
+
+
+@lowers(aten.equal)
+def all_equal(b: Builder, x: Value, y: Value) -> Scalar:
+    """Compares what the two shapes have in common, since only a run may tell that they differ."""
+    if x.rank != y.rank:
+        return False
+    same = b.scalar(True, torch.bool)
+    x, y = promote(b, x, y)
+    for axis, sizes in enumerate(zip(x.shape, y.shape, strict=True)):
+        same &= b.scalar(b.formula("equal(a, b)", *sizes), torch.bool)
+        x, y = (each.slice(axis, 0, b.formula("min(a, b)", *sizes)) for each in (x, y))
+    return number_of(same & x.apply("equal", y).reduce("min", range(x.rank)))
 
 
 @lowers(aten.where.self, aten.where.ScalarSelf, aten.where.ScalarOther, aten.where.Scalar)

@@ -121,8 +121,6 @@ def arange(
     b: Builder, start: Scalar, end: Scalar, step: Scalar = 1, *, dtype: torch.dtype | None
 ) -> Value:
     dtype = dtype or result_dtype(start, end, step)
-    if dtype == torch.int64:
-        start, end, step = (int(n) if isinstance(n, float) else n for n in (start, end, step))
     count = _range_length(b, start, end, step)
     b.check(0, "at_most", count, "the step of a range leads away from its end")
     if (start, step) == (0, 1):

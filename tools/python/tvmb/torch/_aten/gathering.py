@@ -21,7 +21,7 @@ _COMBINERS = {
 _LOGICAL_COMBINERS = {"add": "maximum", "multiply": "minimum"}
 
 
-def _natural(indices: Value) -> Value:
+def natural(indices: Value) -> Value:
     """These operators refuse a negative index, which the kernels would count from the end."""
     b = indices.builder
     least = b.read(indices.reduce("min", range(indices.rank)))
@@ -31,12 +31,12 @@ def _natural(indices: Value) -> Value:
 
 @lowers(aten.embedding)
 def embedding(b: Builder, table: Value, indices: Value, *for_gradients: object) -> Value:
-    return b.op("take", table, _natural(indices))
+    return b.op("take", table, natural(indices))
 
 
 @lowers(aten.index_select)
 def index_select(b: Builder, x: Value, dim: int, indices: Value) -> Value:
-    indices = _natural(with_an_axis(indices))
+    indices = natural(with_an_axis(indices))
     taken = b.op("take", with_an_axis(x), indices, axis=axis_of(dim, x.rank))
     return taken if x.rank else taken.reshape([])
 
@@ -46,11 +46,17 @@ def take(b: Builder, x: Value, indices: Value) -> Value:
     return b.op("take", x.flatten(0, x.rank), indices)
 
 
+@lowers(aten.put)
+def put(b: Builder, x: Value, indices: Value, source: Value, accumulate: bool) -> Value:
+    elements, indices, source = (each.flatten(0, each.rank) for each in (x, indices, source))
+    return _put(elements, 0, indices, source, "add" if accumulate else "store").reshape(x.shape)
+
+
 @lowers(aten.gather)
 def gather(b: Builder, x: Value, dim: int, indices: Value, *, sparse_grad: bool) -> Value:
     if indices.count() == 0:
         return b.full(indices.shape, 0, x.dtype)
-    operands = with_an_axis(x), _natural(with_an_axis(indices))
+    operands = with_an_axis(x), natural(with_an_axis(indices))
     return b.op("take_along", *operands, axis=axis_of(dim, x.rank)).reshape(indices.shape)
 
 
@@ -89,7 +95,7 @@ def _neutral(combine: str, dtype: torch.dtype) -> float:
 def scatter(
     b: Builder, x: Value, dim: int, indices: Value, source: Operand, *, reduce: str | None = None
 ) -> Value:
-    return _put(x, dim, _natural(indices), source, _combiner(reduce) if reduce else "store")
+    return _put(x, dim, natural(indices), source, _combiner(reduce) if reduce else "store")
 
 
 @lowers(aten.scatter_add)
@@ -101,7 +107,7 @@ def scatter_add(b: Builder, x: Value, dim: int, indices: Value, source: Value) -
 def scatter_reduce(
     b: Builder, x: Value, dim: int, indices: Value, source: Value, kind: str, *, include_self: bool
 ) -> Value:
-    combine, indices, start = _combiner(kind), _natural(indices), widen(x)
+    combine, indices, start = _combiner(kind), natural(indices), widen(x)
     if not include_self:
         start = _put(start, dim, indices, _neutral(combine, x.dtype))
     total = _put(start, dim, indices, source, combine)

@@ -44,6 +44,14 @@ def nonzero(b: Builder, x: Value) -> Value:
     return _side_by_side(b, _true_coordinates(x)).slice(1, 0, x.rank)
 
 
+@lowers(aten.nonzero_static)
+def nonzero_static(b: Builder, x: Value, *, size: Size, fill_value: int) -> Value:
+    found = nonzero(b, x)
+    return b.op(
+        "extend", found, found.like(fill_value), low=[0, 0], high=[size - found.shape[0], 0]
+    )
+
+
 @lowers(aten.masked_select)
 def masked_select(b: Builder, x: Value, mask: Value) -> Value:
     shape = broadcast_shape(b, x.shape, mask.shape)

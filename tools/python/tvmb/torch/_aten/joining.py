@@ -17,7 +17,13 @@ aten = torch.ops.aten
 def cat(b: Builder, tensors: Sequence[Value], dim: int) -> Value:
     """An empty vector may stand among tensors of any rank, and counts only for the dtype."""
     dtype = reduce(torch.promote_types, (x.dtype for x in tensors))
-    parts = [x.cast(dtype) for x in tensors if x.shape != (0,)]
+    higher = any(x.rank > 1 for x in tensors)
+    parts = []
+    for x in tensors:
+        if x.rank == 1 and (higher or x.shape == (0,)):
+            b.check(x.shape[0], "equal", 0, "tensors of different ranks cannot be joined")
+        else:
+            parts.append(x.cast(dtype))
     if not parts:
         return tensors[0].cast(dtype)
     return b.op("concat", *parts, axis=axis_of(dim, parts[0].rank))

@@ -6,6 +6,7 @@ aten_files = [
     'comparisons.py',
     'complex_numbers.py',
     'convolution.py',
+    'counting.py',
     'creation.py',
     'distances.py',
     'fourier.py',

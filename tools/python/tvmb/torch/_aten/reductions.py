@@ -144,7 +144,7 @@ def _define_running_extreme(kind: str) -> None:
         """The last among equals wins, and so does the last NaN."""
         axis, best = axis_of(dim, x.rank), _cumulate(x, kind, dim)
         positions = along(b.iota(with_an_axis(x).shape[axis]), axis, x.rank)
-        winners = b.select(x.apply("equal", best) | x.apply("not_equal", x), positions, 0)
+        winners = b.select(x.apply("equal", best) | x.is_nan(), positions, 0)
         return best, _cumulate(winners, "max", axis).reshape(x.shape)
 
 
