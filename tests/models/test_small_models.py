@@ -26,7 +26,9 @@ def test_one_file_matches_at_every_size_under_each_isa(name, tmp_path):
 @pytest.mark.parametrize("name", CASES)
 def test_optimising_keeps_the_result(name):
     model, feeds = CASES[name]
-    plain, optimised = (tvmb.VirtualMachine(tvmb.compile(model, level)) for level in (0, 2))
+    plain, optimised = (
+        tvmb.VirtualMachine(tvmb.compile(model, opt_level=level)) for level in (0, 2)
+    )
     for feed in feeds:
         assert_close(run(optimised, **feed), run(plain, **feed), 1e-5)
 

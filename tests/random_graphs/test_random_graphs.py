@@ -32,7 +32,7 @@ def test_random_graph_matches_numpy(graph_seed):
     module = tvmb.from_onnx(case.model)
     print(module)  # pytest shows it after a failure
     for level in (0, 1, 2):
-        vm = tvmb.VirtualMachine(tvmb.compile(module, level))
+        vm = tvmb.VirtualMachine(tvmb.compile(module, opt_level=level))
         for number, (inputs, expected) in enumerate(case.trials):
             assert_matches(case, run(vm, *inputs), expected, f"at -O{level}, trial {number}")
         inputs, expected = case.trials[0]

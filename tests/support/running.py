@@ -17,7 +17,7 @@ INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 
 
 def machine(model, opt_level=2, **options):
-    return tvmb.VirtualMachine(tvmb.compile(model, opt_level), **options)
+    return tvmb.VirtualMachine(tvmb.compile(model, opt_level=opt_level), **options)
 
 
 def run(vm, *inputs, **named):

@@ -172,14 +172,6 @@ static bool bind_all(target call, const call_side *side, PyObject *arguments, Py
     return true;
 }
 
-/* The tuple's items from `first` on and the keywords, as a dict of flat inputs. */
-static PyObject *flatten(target call, PyObject *arguments, Py_ssize_t first, PyObject *keywords)
-{
-    return PyObject_CallMethod(call.calling, "flatten", "NN",
-                               PyTuple_GetSlice(arguments, first, PY_SSIZE_T_MAX),
-                               keywords ? Py_NewRef(keywords) : PyDict_New());
-}
-
 static bool invoke(target call)
 {
     PyThreadState *thread = PyEval_SaveThread();
@@ -225,8 +217,9 @@ typedef struct function_object {
 
 /* Unbinds the inputs that a call leaves out, so that none is silently taken from the call before.
  */
-static bool unbind_omitted(target call, size_t positional, PyObject *keywords)
+static bool unbind_omitted(target call, PyObject *arguments, PyObject *keywords)
 {
+    size_t positional = (size_t)PyTuple_Size(arguments);
     size_t given = positional + (keywords ? (size_t)PyDict_Size(keywords) : 0);
     if (!parameter_at(call, &inputs, given))
         return true;
@@ -237,20 +230,18 @@ static bool unbind_omitted(target call, size_t positional, PyObject *keywords)
     return true;
 }
 
-/* `whole` is for a call that must give every input. */
+/* Binds the tuple's items from `first` on. A `whole` call has no others, and gives every input. */
 static bool bind_inputs(target call, PyObject *arguments, Py_ssize_t first, PyObject *keywords,
                         bool whole)
 {
-    PyObject *flat = NULL;
-    if (call.calling) {
-        keywords = flat = flatten(call, arguments, first, keywords);
-        if (!flat)
-            return false;
-        first = PyTuple_Size(arguments);
-    }
-    size_t positional = (size_t)(PyTuple_Size(arguments) - first);
-    bool bound = (!whole || unbind_omitted(call, positional, keywords)) &&
-                 bind_all(call, &inputs, arguments, first, keywords);
+    if (!call.calling)
+        return (!whole || unbind_omitted(call, arguments, keywords)) &&
+               bind_all(call, &inputs, arguments, first, keywords);
+    Py_ssize_t end = PyTuple_Size(arguments);
+    PyObject *flat =
+        PyObject_CallMethod(call.calling, "flatten", "NNN", PyTuple_GetSlice(arguments, first, end),
+                            keywords ? Py_NewRef(keywords) : PyDict_New(), PyBool_FromLong(whole));
+    bool bound = flat && bind_all(call, &inputs, arguments, end, flat);
     Py_XDECREF(flat);
     return bound;
 }

@@ -5,11 +5,15 @@
 >>> y = vm["main"](x).numpy()
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from tvmb import _core
+from tvmb._compile import compile
 from tvmb._core import Function, Tensor
 from tvmb._error import Error
 from tvmb._executable import Executable, Parameter, Signature, VirtualMachine, load
-from tvmb._module import Module, compile, from_json, from_onnx
+from tvmb._module import Module, from_json, from_onnx
 
 __version__ = _core.version
 
@@ -27,3 +31,13 @@ __all__ = [
     "from_onnx",
     "load",
 ]
+
+if TYPE_CHECKING:
+    from tvmb import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        """`tvmb.torch` imports PyTorch, so it waits until it is used."""
+        if name != "torch":
+            raise AttributeError(f"module 'tvmb' has no attribute {name!r}")
+        return importlib.import_module("tvmb.torch")

@@ -10,6 +10,7 @@ from tvmb._structure import (
     Described,
     Record,
     Slot,
+    Structure,
     Tree,
     children,
     leaves,
@@ -77,13 +78,8 @@ def _flatten(path: tuple[Any, ...], tree: Tree, given: object, flat: dict[Any, o
 class Calling:
     """The extension calls `flatten` on a call's arguments, and `rebuild` on its outputs."""
 
-    def __init__(
-        self,
-        arguments: Mapping[str, Tree],
-        result: Tree,
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-    ) -> None:
+    def __init__(self, structure: Structure, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        arguments, result, self.state_function = structure
         # An argument that has been bound to constants is no longer one. If the outputs have been
         # chosen anew, the result's structure no longer describes them.
         self._arguments = {
@@ -92,15 +88,10 @@ class Calling:
             if not _slots(tree) or set(_slots(tree)) & set(inputs)
         }
         self._inputs = inputs
+        self._unbound = dict.fromkeys(name for name in _slots(arguments) if name in inputs)
         self._outputs = outputs
         self._result = result
         self._nests = _slots(result) == list(outputs)
-
-    @property
-    def frozen(self) -> dict[str, object]:
-        """The constants among the arguments, by path."""
-        found = leaves(self._arguments)
-        return {path_name(path): leaf for path, leaf in found if not isinstance(leaf, Slot)}
 
     def _are_flat(self, positional: Sequence[object]) -> bool:
         """Whether a tensor stands where the structure has none, so they must be the flat inputs."""
@@ -110,8 +101,13 @@ class Calling:
             for index, value in enumerate(positional)
         )
 
-    def flatten(self, positional: Sequence[object], named: Mapping[str, object]) -> dict[str, Any]:
-        """The values that a call gives, by the names of the inputs."""
+    def flatten(
+        self, positional: Sequence[object], named: Mapping[str, object], whole: bool
+    ) -> dict[str, Any]:
+        """The values that a call gives, by the names of the inputs.
+
+        A `whole` call unbinds the arguments that it leaves out, but not the state.
+        """
         trees = self._arguments
         if len(positional) <= len(self._inputs) and self._are_flat(positional):
             trees = {name: Slot(name) for name in self._inputs}
@@ -122,7 +118,7 @@ class Calling:
             _flatten((name,), tree, value, flat)
         for name, value in named.items():
             _flatten((name,), self._arguments.get(name, Slot(name)), value, flat)
-        return flat
+        return self._unbound | flat if whole else flat
 
     def rebuild(self, outputs: Any) -> Any:
         """Takes a tensor or a tuple of them."""

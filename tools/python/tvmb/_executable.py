@@ -7,7 +7,7 @@ from typing import Self, TypeAlias
 from tvmb import _core
 from tvmb._calling import Calling
 from tvmb._error import Error
-from tvmb._structure import read_structure
+from tvmb._structure import read_assumptions, read_structure
 
 Path: TypeAlias = str | os.PathLike[str]
 Bytes: TypeAlias = bytes | bytearray | memoryview
@@ -42,13 +42,19 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Signature:
-    """What a function takes and returns."""
+    """What a function takes and returns.
+
+    `assumptions` are the further conditions that a call must meet, such as "batch <= 64".
+    """
 
     inputs: tuple[Parameter, ...]
     outputs: tuple[Parameter, ...]
+    assumptions: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"({', '.join(map(str, self.inputs))}) -> ({', '.join(map(str, self.outputs))})"
+        inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
+        where = f" where {', '.join(self.assumptions)}" if self.assumptions else ""
+        return f"({inputs}) -> ({outputs}){where}"
 
 
 def _parameters(rows: "list[_core._Parameter]") -> tuple[Parameter, ...]:
@@ -66,8 +72,11 @@ class Executable:
     @property
     def functions(self) -> dict[str, Signature]:
         """The signature of each function, by name."""
+        metadata = self.metadata
         return {
-            name: Signature(_parameters(inputs), _parameters(outputs))
+            name: Signature(
+                _parameters(inputs), _parameters(outputs), read_assumptions(metadata, name)
+            )
             for name, inputs, outputs in _core.executable_functions(self._handle)
         }
 
@@ -80,7 +89,7 @@ class Executable:
         """For the functions that have a structure."""
         metadata = self.metadata
         return {
-            name: Calling(*structure, [row[0] for row in inputs], [row[0] for row in outputs])
+            name: Calling(structure, [row[0] for row in inputs], [row[0] for row in outputs])
             for name, inputs, outputs in _core.executable_functions(self._handle)
             if (structure := read_structure(metadata, name))
         }
@@ -126,6 +135,13 @@ class VirtualMachine(_core.Machine):
         for name, value in (("threads", threads), ("memory_limit", memory_limit)):
             if value is not None and value < 0:
                 raise Error(f"{name} is {value}, but cannot be negative")
-        return super().__new__(
-            cls, executable._handle, device, threads or 0, memory_limit or 0, executable._callings()
+        callings = executable._callings()
+        self = super().__new__(
+            cls, executable._handle, device, threads or 0, memory_limit or 0, callings
         )
+        for function, calling in callings.items():
+            if source := calling.state_function:
+                self.invoke(source)
+                names = (output.name for output in executable.functions[source].outputs)
+                self.set_input(function, **{name: self.get_output(source, name) for name in names})
+        return self

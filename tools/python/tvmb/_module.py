@@ -1,4 +1,4 @@
-"""Models as graphs: the front ends that read them, and the compiler."""
+"""Models as graphs, and the front ends in C that read them."""
 
 import enum
 import json
@@ -58,6 +58,10 @@ class Module:
         """The module that `compile` would generate code from."""
         with self._lock:
             return Module(_core.module_optimize(self._handle, opt_level))
+
+    def _compile(self, opt_level: int) -> Executable:
+        with self._lock:
+            return Executable(_core.module_compile(self._handle, opt_level))
 
     def __str__(self) -> str:
         with self._lock:
@@ -135,11 +139,6 @@ def from_json(
     return _read(graph, _Format.JSON, shapes, bind, directory)
 
 
-def compile(model: Module | Path | Bytes | ModelProto, opt_level: int = 2) -> Executable:
-    """Compiles a module, or a model in any form that a front end reads.
-
-    `opt_level` 0 does only what code generation needs, 1 folds, simplifies and packs, and 2 fuses.
-    """
-    module = model if isinstance(model, Module) else _read(model, _Format.DETECT)
-    with module._lock:
-        return Executable(_core.module_compile(module._handle, opt_level))
+def read_any(model: Path | Bytes | ModelProto) -> Module:
+    """Tells the format from the content."""
+    return _read(model, _Format.DETECT)

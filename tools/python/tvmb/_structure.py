@@ -14,16 +14,20 @@ describes the metadata, and `_calling` uses it.
 import json
 import math
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tvmb._error import Error
 
 Tree: TypeAlias = Any
 
 _KEY = "tvmb.structure."
+_ASSUMPTIONS_KEY = "tvmb.assumptions."
 _VERSION = 1
+
+# Gives the first value of each input that a stateful function keeps from call to call.
+STATE_FUNCTION = "initial_state"
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,12 @@ class Record(dict[str, Any]):
         if not isinstance(key, int | slice):
             raise KeyError(key)
         return tuple(self.values())[key]
+
+
+class Structure(NamedTuple):
+    arguments: dict[str, Tree]
+    result: Tree
+    state_function: str | None
 
 
 # ---- Trees ----
@@ -178,23 +188,23 @@ def _is_flat(arguments: Mapping[str, Tree], result: Tree) -> bool:
 
 
 def structure_metadata(
-    function: str, arguments: Mapping[str, Tree], result: Tree
+    function: str, arguments: Mapping[str, Tree], result: Tree, *, stateful: bool = False
 ) -> dict[str, str]:
     """From trees whose slots have names. A function that is flat anyway needs none."""
-    if _is_flat(arguments, result):
+    if _is_flat(arguments, result) and not stateful:
         return {}
     structure = {
         "version": _VERSION,
         "arguments": _encode(dict(arguments))["dict"],
         "result": _encode(result),
     }
+    if stateful:
+        structure["state"] = STATE_FUNCTION
     return {_KEY + function: json.dumps(structure, separators=(",", ":"))}
 
 
-def read_structure(
-    metadata: Mapping[str, str], function: str
-) -> tuple[dict[str, Tree], Tree] | None:
-    """The arguments and the result; None if there is no structure, or it is of a later version."""
+def read_structure(metadata: Mapping[str, str], function: str) -> Structure | None:
+    """None if there is no structure, or it is of a later version."""
     key = _KEY + function
     if key not in metadata:
         return None
@@ -202,6 +212,16 @@ def read_structure(
         structure = json.loads(metadata[key])
         if structure["version"] > _VERSION:
             return None
-        return _decode({"dict": structure["arguments"]}), _decode(structure["result"])
+        arguments = _decode({"dict": structure["arguments"]})
+        return Structure(arguments, _decode(structure["result"]), structure.get("state"))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise Error(f'the metadata "{key}" is malformed: {error!r}', "invalid_model") from None
+
+
+def assumptions_metadata(function: str, assumptions: Sequence[str]) -> dict[str, str]:
+    """Tells people, a line for each, what a function's types do not say about its arguments."""
+    return {_ASSUMPTIONS_KEY + function: "\n".join(assumptions)} if assumptions else {}
+
+
+def read_assumptions(metadata: Mapping[str, str], function: str) -> tuple[str, ...]:
+    return tuple(metadata.get(_ASSUMPTIONS_KEY + function, "").splitlines())

@@ -3,6 +3,7 @@ python = import('python').find_installation(pure: false)
 package_files = [
     '__init__.py',
     '_calling.py',
+    '_compile.py',
     '_convert.py',
     '_core.pyi',
     '_error.py',

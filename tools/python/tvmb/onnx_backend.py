@@ -56,7 +56,7 @@ class Backend(base.Backend):
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
         if not cls.supports_device(device):
             raise tvmb.Error(f'there is no device "{device}"', "not_found")
-        executable = tvmb.compile(tvmb.from_onnx(model), kwargs.get("opt_level", 2))
+        executable = tvmb.compile(tvmb.from_onnx(model), opt_level=kwargs.get("opt_level", 2))
         return BackendRep(executable, "cpu", kwargs.get("threads"))
 
     @classmethod

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
+from torch.utils._sympy.printers import PythonPrinter
 from torch.utils._sympy.value_ranges import ValueRanges
 
 from tvmb.torch._aten.scalars import number_of
@@ -26,8 +27,8 @@ _ASSUMED_LEAST = 2
 class Inputs:
     """The inputs of the function being built, and the meaning that they give PyTorch's symbols.
 
-    `names` says what to call a symbol such as "s77". Others are named after the first axis that
-    has them, as in "x_dim0".
+    `names` says what to call a symbol such as "s77", and those with one name are one. Others are
+    named after the first axis that has them, as in "x_dim0".
     """
 
     def __init__(self, b: Builder, names: Mapping[str, str] | None = None) -> None:
@@ -36,6 +37,7 @@ class Inputs:
         self._known: dict[Any, Any] = {}
         self._places: dict[Any, str] = {}
         self._derived: dict[Any, Any] = {}
+        self._symbols: dict[str, Dim] = {}
 
     def declare(self, traced: Mapping[str, Any]) -> list[Operand]:
         """Adds an input for each name, in order. A tensor, fake or real, gives a `Value`. A number,
@@ -61,7 +63,8 @@ class Inputs:
             symbol: type(symbol)(self._names.get(str(symbol), str(symbol)), **symbol.assumptions0)
             for symbol in expression.free_symbols
         }
-        return str(expression.xreplace(renamed))
+        expression = expression.xreplace(renamed)
+        return str(expression if expression.is_integer else PythonPrinter().doprint(expression))
 
     def check(self, condition: Any, message: str) -> None:
         """Makes a run fail unless a SymPy condition holds."""
@@ -107,7 +110,10 @@ class Inputs:
             if expression.is_Symbol:
                 self._names.setdefault(str(expression), f"{name}_dim{axis}")
             self._places[expression] = f'input "{name}", axis {axis}'
-            table[expression] = self.b.symbol(self.text(expression))
+            text = self.text(expression)
+            if text not in self._symbols:
+                self._symbols[text] = self.b.symbol(text)
+            table[expression] = self._symbols[text]
         return table[expression]
 
     def _bind_number(self, name: str, expression: Any, value: Operand) -> None:

@@ -5,6 +5,7 @@ from tvmb.torch._aten import attention as attention
 from tvmb.torch._aten import bags as bags
 from tvmb.torch._aten import comparisons as comparisons
 from tvmb.torch._aten import complex_numbers as complex_numbers
+from tvmb.torch._aten import control as control
 from tvmb.torch._aten import convolution as convolution
 from tvmb.torch._aten import counting as counting
 from tvmb.torch._aten import creation as creation

@@ -5,6 +5,7 @@ aten_files = [
     'bags.py',
     'comparisons.py',
     'complex_numbers.py',
+    'control.py',
     'convolution.py',
     'counting.py',
     'creation.py',

@@ -1,0 +1,94 @@
+"""`tvmb.compile`: choosing the front end for a model, without importing any framework that the
+caller has not."""
+
+import io
+import os
+import sys
+import zipfile
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import IO, Any
+
+from tvmb._error import Error
+from tvmb._executable import Executable
+from tvmb._module import Module, read_any
+
+
+def _open(model: object) -> IO[bytes]:
+    if isinstance(model, str | os.PathLike):
+        return open(model, "rb")  # noqa: PTH123
+    return io.BytesIO(model if isinstance(model, bytes | bytearray | memoryview) else b"")
+
+
+def _archived_names(model: object) -> set[str]:
+    """The names of the files in a zip archive. Whatever is wrong with anything else, a front end
+    will say."""
+    try:
+        with _open(model) as file:
+            names = zipfile.ZipFile(file).namelist() if file.read(2) == b"PK" else []
+    except (OSError, ValueError, zipfile.BadZipFile):
+        return set()
+    return {PurePosixPath(name).name for name in names}
+
+
+def load_archive(model: object) -> object:
+    """The PyTorch object in a .pt2 or TorchScript file. Any other model stays as it is."""
+    names = _archived_names(model)
+    scripted = "constants.pkl" in names
+    if not scripted and not names & {"archive_format", "serialized_exported_program.json"}:
+        return model
+    try:
+        import torch
+    except ImportError:
+        raise Error("this is a PyTorch archive; install torch to read it", "unsupported") from None
+    try:
+        with _open(model) as file:
+            return torch.jit.load(file, "cpu") if scripted else torch.export.load(file)
+    except Exception as error:
+        raise Error(f"PyTorch cannot load this archive: {error}", "invalid_model") from error
+
+
+def is_from_torch(model: object) -> bool:
+    """A plain function counts, once torch has been imported."""
+    torch = sys.modules.get("torch")
+    return torch is not None and (
+        callable(model) or isinstance(model, torch.export.ExportedProgram)
+    )
+
+
+def _module_of(
+    model: Any, args: object, kwargs: Mapping[str, Any] | None, dynamic_shapes: object
+) -> Module:
+    model = load_archive(model)
+    if is_from_torch(model):
+        from tvmb.torch._modules import from_torch
+
+        return from_torch(model, args, kwargs, dynamic_shapes)
+    if any(option is not None for option in (args, kwargs, dynamic_shapes)):
+        raise TypeError(
+            f"a {type(model).__name__} takes no example inputs or dynamic_shapes; "
+            "opt_level goes by keyword"
+        )
+    return model if isinstance(model, Module) else read_any(model)
+
+
+def compile(
+    model: object,
+    args: object = None,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    example_inputs: object = None,
+    dynamic_shapes: object = None,
+    opt_level: int = 2,
+) -> Executable:
+    """Compiles a `Module`, or a model in any form that a front end reads.
+
+    A PyTorch module or function is exported with the examples `args` and `kwargs`, and with
+    `dynamic_shapes`. `example_inputs` is TorchScript's name for `args`.
+
+    `opt_level` 0 does only what code generation needs, 1 folds, simplifies and packs, and 2 fuses.
+    """
+    if args is not None and example_inputs is not None:
+        raise TypeError("give args or example_inputs, not both")
+    examples = example_inputs if args is None else args
+    return _module_of(model, examples, kwargs, dynamic_shapes)._compile(opt_level)
