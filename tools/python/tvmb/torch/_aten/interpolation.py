@@ -61,7 +61,8 @@ class _Axis:
 
     def step(self) -> Value:
         if self.align_corners:
-            return self.number(self.size - 1) / self.number(self.count - 1).apply("maximum", 1)
+            gaps = self.number(self.count - 1)
+            return self.b.select(gaps > 0, self.number(self.size - 1) / gaps, 0)
         if self.scale is None:
             return self.number(self.size) / self.number(self.count)
         return (1 / self.b.scalar(self.scale, torch.float64)).cast(self.dtype)
