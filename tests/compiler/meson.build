@@ -1,5 +1,6 @@
 subdir('frontends/json')
 subdir('frontends/onnx')
+subdir('frontends/stablehlo')
 
 test('dims', executable('test_dims', 'ir/test_dims.c', dependencies: [compiler_internals, cmocka]))
 test('builder', executable('test_builder', 'builder/test_builder.c',

@@ -100,6 +100,13 @@ void stablehlo_import(import_job *job)
     hlo_require_support(&importer, entries.at, entries.count);
     if (needs_alias)
         hlo_add_entry(&importer, entries.at[0], "main");
-    for (size_t i = 0; i < entries.count; i++)
+
+    /* Every function has an arg0, so where there is a main the user's overrides are for it. */
+    import_job as_written = {.module = job->module};
+    const hlo_function *main_function = hlo_find_function(&importer, "main");
+    bool has_main = main_function && main_function->is_public;
+    for (size_t i = 0; i < entries.count; i++) {
+        importer.job = has_main && entries.at[i] != main_function ? &as_written : job;
         hlo_add_entry(&importer, entries.at[i], entries.at[i]->name);
+    }
 }

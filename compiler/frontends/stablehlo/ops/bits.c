@@ -88,6 +88,38 @@ static void lower_leading_zeros(ir_builder *b, hlo_call *call)
     hlo_set_result(call, 0, ir_bitcast(b, count_ones(b, ir_unary(b, FN_NOT, bits)), x->dtype));
 }
 
+/* Long multiplication in halves, none of whose partial sums overflows. */
+static ir_value *high_product(ir_builder *b, ir_value *x, ir_value *y)
+{
+    uint64_t half = (uint64_t)width_of(x->dtype) / 2;
+    uint64_t low = ((uint64_t)1 << half) - 1;
+    ir_value *x_low = with_bits(b, FN_AND, x, low);
+    ir_value *y_low = with_bits(b, FN_AND, y, low);
+    ir_value *x_high = with_bits(b, FN_SHIFT_RIGHT, x, half);
+    ir_value *y_high = with_bits(b, FN_SHIFT_RIGHT, y, half);
+
+    ir_value *carry = with_bits(b, FN_SHIFT_RIGHT, ir_multiply(b, x_low, y_low), half);
+    ir_value *first = ir_add(b, carry, ir_multiply(b, x_high, y_low));
+    ir_value *second = with_bits(b, FN_AND, first, low);
+    second = ir_add(b, second, ir_multiply(b, x_low, y_high));
+    ir_value *high = ir_multiply(b, x_high, y_high);
+    high = ir_add(b, high, with_bits(b, FN_SHIFT_RIGHT, first, half));
+    return ir_add(b, high, with_bits(b, FN_SHIFT_RIGHT, second, half));
+}
+
+/* Taken as unsigned, a negative factor adds the other one to the high half. */
+static void lower_multiply_high(ir_builder *b, hlo_call *call)
+{
+    ir_value *const *x = integer_operands(call, 2);
+    ir_value *left = hlo_as_unsigned(b, x[0]);
+    ir_value *high = ir_bitcast(b, high_product(b, left, hlo_as_unsigned(b, x[1])), x[0]->dtype);
+    for (int i = 0; i < 2 && !dtype_is_unsigned(high->dtype); i++) {
+        ir_value *corrected = ir_subtract(b, high, x[1 - i]);
+        high = ir_select(b, with_bits(b, FN_LESS, x[i], 0), corrected, high);
+    }
+    hlo_set_result(call, 0, high);
+}
+
 /* ---- Reinterpreting ---- */
 
 /* Where each of the narrow pieces of a wide element lies in it: the first is the lowest. */
@@ -210,6 +242,7 @@ const hlo_operator hlo_bits_operators[] = {
     {"chlo.broadcast_shift_left", lower_shift_left, 0, HLO_ELEMENTWISE},
     {"chlo.broadcast_shift_right_arithmetic", lower_shift_right, true, HLO_ELEMENTWISE},
     {"chlo.broadcast_shift_right_logical", lower_shift_right, false, HLO_ELEMENTWISE},
+    {"chlo.mulhi", lower_multiply_high, 0, HLO_ELEMENTWISE},
     {"chlo.next_after", lower_next_after, 0, HLO_ELEMENTWISE},
     {0},
 };

@@ -39,33 +39,36 @@ static dim clamp_start(ir_builder *b, dim start, dim size, dim length)
     return last == 0 ? 0 : dim_min(b->dims, dim_max(b->dims, start, 0), last);
 }
 
-/* What the limits add to the starts, if that is how they are written; else NULL. */
-static ir_value *written_spans(const hlo_call *call)
+/* The limits less the starts. Where the limits are written as starts + sizes, those sizes stay
+ * known even if the starts are not. */
+static dim_list spans_of(ir_builder *b, const hlo_call *call, const hlo_operation *sum,
+                         dim_list starts)
 {
-    const hlo_operation *sum = hlo_maker(call, 2);
-    if (!sum || strcmp(sum->name, "stablehlo.add") != 0)
-        return NULL;
-    for (size_t i = 0; i < 2; i++) {
-        if (sum->operands.at[i].slot == call->operation->operands.at[1].slot)
-            return call->frame->values[sum->operands.at[1 - i].slot];
+    ir_value *terms[2] = {call->frame->values[sum->operands.at[0].slot],
+                          call->frame->values[sum->operands.at[1].slot]};
+    hlo_call addition = {.operand_count = 2, .operands = terms, .b = b};
+    dim_list spans = hlo_dim_list(&addition, 0, DIM_ANY_INTEGER, (int)starts.count);
+    dim_list second = hlo_dim_list(&addition, 1, DIM_ANY_INTEGER, (int)starts.count);
+    for (int axis = 0; axis < starts.count; axis++) {
+        dim limit = dim_add(b->dims, spans.at[axis], second.at[axis]);
+        spans.at[axis] = dim_subtract(b->dims, limit, starts.at[axis]);
     }
-    return NULL;
+    return spans;
 }
 
-/* JAX writes lax.dynamic_slice of symbolic sizes with limits of starts + sizes. Taking those sizes
- * as they are keeps them known when the starts are not, and the starts are then clamped, as they
- * are in the dynamic_slice that XLA makes of it. */
+/* JAX writes lax.dynamic_slice of symbolic sizes with limits that are a sum. It counts on the
+ * starts being clamped, as they are in the dynamic_slice that XLA makes of that. */
 static void lower_real_dynamic_slice(ir_builder *b, hlo_call *call)
 {
     hlo_require_operands(call, 4);
     ir_value *x = call->operands[0];
-    ir_value *spans = written_spans(call);
-    if (spans)
-        call->operands[2] = spans;
     slice_attributes slice = {.starts = hlo_dim_list(call, 1, DIM_ANY_INTEGER, x->rank)};
     slice.steps = hlo_dim_list(call, 3, DIM_ANY_SIZE, x->rank);
-    dim_list limits = hlo_dim_list(call, 2, DIM_ANY_SIZE, x->rank);
-    for (int axis = 0; spans && axis < x->rank; axis++) {
+    const hlo_operation *sum = hlo_maker(call, 2);
+    bool clamps = sum && strcmp(sum->name, "stablehlo.add") == 0;
+    dim_list limits = clamps ? spans_of(b, call, sum, slice.starts)
+                             : hlo_dim_list(call, 2, DIM_ANY_SIZE, x->rank);
+    for (int axis = 0; clamps && axis < x->rank; axis++) {
         dim start = clamp_start(b, slice.starts.at[axis], limits.at[axis], x->shape[axis]);
         slice.starts.at[axis] = start;
         limits.at[axis] = dim_add(b->dims, start, limits.at[axis]);

@@ -4,6 +4,10 @@
 
 #include <string.h>
 
+enum {
+    MAX_FIELDS = 32 /* of a record, which aliases could double line by line */
+};
+
 /* A record is a dictionary with this as its word. */
 static const char record_mark[] = "record";
 
@@ -156,6 +160,8 @@ static hlo_attribute read_record(parser *p)
         scan_accept(p, "raw");
         read_entries(p, ">", &record.items);
     }
+    if (record.items.count > MAX_FIELDS)
+        scan_fail(p, "the record before this has over %d fields", MAX_FIELDS);
     return record;
 }
 

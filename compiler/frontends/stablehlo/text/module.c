@@ -13,19 +13,27 @@ static hlo_function *begin_function(parser *p, hlo_position position)
     return p->function;
 }
 
+/* The generic form numbers %argN across the whole module, so such a name goes by position. */
+static const char *port_name(parser *p, const char *written, size_t position)
+{
+    bool is_numbered = !written || (strncmp(written, "arg", 3) == 0 && written[3] &&
+                                    !written[3 + strspn(written + 3, "0123456789")]);
+    return is_numbered ? arena_format(p->memory, "arg%zu", position) : written;
+}
+
 /* The elements of a tuple have numbers after its name. */
 static hlo_ports flatten_ports(parser *p, const written_arguments *written)
 {
     hlo_ports ports = {0};
     for (size_t i = 0; i < written->count; i++) {
-        const written_argument *whole = &written->at[i];
-        for (size_t j = 0; j < whole->type->leaves.count; j++) {
-            hlo_port port = whole->port;
-            if (whole->type->starts.count)
-                port =
-                    (hlo_port){port.name ? arena_format(p->memory, "%s.%zu", port.name, j) : NULL};
-            ARRAY_PUSH(p->memory, ports, port);
-        }
+        hlo_port whole = written->at[i].port;
+        const written_type *type = written->at[i].type;
+        whole.name = port_name(p, whole.name, i);
+        if (!type->starts.count)
+            ARRAY_PUSH(p->memory, ports, whole);
+        for (size_t j = 0; type->starts.count && j < type->leaves.count; j++)
+            ARRAY_PUSH(p->memory, ports,
+                       (hlo_port){arena_format(p->memory, "%s.%zu", whole.name, j)});
     }
     return ports;
 }

@@ -1,10 +1,6 @@
-/* The manual's table of ONNX operators is made from the operators' rows. Given the page, this
- * checks it; given nothing, it prints the table to put there. */
+/* The manual's table of ONNX operators is made from the operators' rows. */
 #include "compiler/frontends/onnx/operators.h"
-#include "tests/support/test.h"
-
-#include <stdio.h>
-#include <stdlib.h>
+#include "tests/support/manual.h"
 
 typedef struct entry {
     const char *domain;
@@ -61,25 +57,13 @@ static void each_operator_has_one_row(void **state)
 
 static void the_manual_ends_with_the_table(void **state)
 {
-    byte_span page;
-    assert_ok(file_map(*state, &page));
-    char *markdown = make_table();
-    size_t size = strlen(markdown);
-    bool is_current = page.size >= size && !memcmp(page.data + page.size - size, markdown, size);
-    free(markdown);
-    file_unmap(page);
-    if (!is_current)
-        fail_msg("the table is out of date: run this program with no arguments for the new one");
+    assert_page_ends_with(*state, make_table());
 }
 
 int main(int argc, char **argv)
 {
-    if (argc < 2) {
-        char *markdown = make_table();
-        int written = fputs(markdown, stdout);
-        free(markdown);
-        return written < 0;
-    }
+    if (argc < 2)
+        return print_table(make_table());
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_operator_has_one_row),
         cmocka_unit_test_prestate(the_manual_ends_with_the_table, argv[1]),
