@@ -34,7 +34,7 @@ static size_t element_count(parser *p, const hlo_type *type)
 /* ---- Hexadecimal ---- */
 
 /* Without branches, so that it vectorises: a model's weights are hundreds of megabytes of these. */
-static bool decode_hex(const uint8_t *restrict digits, size_t size, uint8_t *restrict bytes)
+static inline bool decode_run(const uint8_t *restrict digits, size_t size, uint8_t *restrict bytes)
 {
     uint8_t invalid = 0;
     for (size_t i = 0; i < size; i++) {
@@ -45,6 +45,18 @@ static bool decode_hex(const uint8_t *restrict digits, size_t size, uint8_t *res
         bytes[i] = (uint8_t)(((high & 15) + 9 * (high >> 6)) << 4 | ((low & 15) + 9 * (low >> 6)));
     }
     return !invalid;
+}
+
+/* At -O2, gcc only vectorises a loop whose length it knows. */
+static bool decode_hex(const uint8_t *digits, size_t size, uint8_t *bytes)
+{
+    enum {
+        RUN = 64
+    };
+    bool is_valid = true;
+    for (; size >= RUN; size -= RUN, digits += 2 * RUN, bytes += RUN)
+        is_valid &= decode_run(digits, RUN, bytes);
+    return is_valid && decode_run(digits, size, bytes);
 }
 
 /* Leaves the parser before the string, which is where errors about its bytes should point. */

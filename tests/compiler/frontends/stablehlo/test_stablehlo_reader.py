@@ -71,13 +71,6 @@ def test_each_public_function_is_an_entry_and_unreached_ones_are_not_read():
     assert run_text(text, np.int32(3), function="one way") == [12]
 
 
-def test_overrides_are_for_main_where_other_functions_share_its_names():
-    other = ADD.replace("?x?xf32", "i32")
-    module = tvmb.from_stablehlo(ADD.replace("@add", "@main") + other, shapes={"a": [2, "n"]})
-    functions = tvmb.compile(module).functions
-    assert [functions[name].inputs[0].shape for name in ("main", "add")] == [(2, "n"), ()]
-
-
 def test_tuples_are_flattened_and_tokens_are_hidden():
     text = """!pair = tuple<tensor<f32>, tuple<tensor<i32>, tensor<i1>>>
     !inner = tuple<tensor<i32>, tensor<i1>>
@@ -174,6 +167,11 @@ def test_the_command_fixes_shapes_and_binds_inputs(tmp_path):
     assert str(executable.functions["main"]) == "(a: float32[rows, 2]) -> (output_0: float32[1, 2])"
     assert tvmb.VirtualMachine(executable)["main"]([[3, 5]]).numpy().tolist() == [[4, 7]]
 
+    (tmp_path / "two.mlir").write_text(ADD.replace("@add", "@main") + ADD.replace("?x?xf32", "i32"))
+    assert command("compile two.mlir -o two.tvmb --shape a=2,n").returncode == 0
+    functions = tvmb.load(tmp_path / "two.tvmb").functions
+    assert [functions[name].inputs[0].shape for name in ("main", "add")] == [(2, "n"), ()]
+
     (tmp_path / "fixed.mlir").write_text(ADD.replace("?", "2"))
     assert "fixes axis 0 at 2" in command("compile fixed.mlir -o add.tvmb --shape a=n,2").stderr
     (tmp_path / "bad.mlir").write_text(ADD.replace("%b :", "%c :"))
@@ -197,6 +195,7 @@ def test_the_command_fixes_shapes_and_binds_inputs(tmp_path):
         ("dense<2.5>", np.full((40, 50), 2.5, np.float32)),
         ('dense<"0x0000803F">', np.ones(3, np.float32)),
         ('dense<"0x0100fFfF">', np.int16([1, -1])),
+        (f'dense<"0x{bytes(range(250)).hex()}">', np.arange(250, dtype=np.uint8)),
         ("dense<[255, -128, 0x7F]>", np.int8([-1, -128, 127])),
         ("dense<[18446744073709551615]>", np.uint64([2**64 - 1])),
         ("dense<-9223372036854775808>", np.int64(-(2**63))),
@@ -236,6 +235,7 @@ def test_a_resource_gives_its_elements():
         ("dense<18446744073709551616>", "ui64", "does not fit in 64 bits"),
         ('dense<"0x000000">', "2xi16", "takes 4 bytes, but this string has 3"),
         ('dense<"0x00G0">', "2xi8", "other than hexadecimal"),
+        (f'dense<"0x:{"0" * 199}">', "100xi8", "other than hexadecimal"),
         ("dense<1>", "?xi32", "needs a fixed shape"),
         ("dense_resource<__elided__>", "2xf32", "leaves out its elements"),
     ],
