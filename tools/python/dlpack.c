@@ -201,7 +201,8 @@ static bool describe(const dlpack_tensor *source, tvmb_buffer *buffer)
 
 tvmb_tensor *dlpack_import(PyObject *producer, bool *read_only)
 {
-    PyObject *capsule = request_capsule(producer);
+    PyObject *capsule =
+        PyCapsule_CheckExact(producer) ? Py_NewRef(producer) : request_capsule(producer);
     if (!capsule)
         return NULL;
     tvmb_buffer buffer = {.size = sizeof buffer};

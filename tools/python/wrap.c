@@ -76,7 +76,7 @@ static tvmb_tensor *wrap_in_place(PyObject *value, bool *read_only)
     }
     if (PyObject_CheckBuffer(value))
         return wrap_buffer(value, false, read_only);
-    if (PyObject_HasAttrString(value, "__dlpack__"))
+    if (PyCapsule_CheckExact(value) || PyObject_HasAttrString(value, "__dlpack__"))
         return dlpack_import(value, read_only);
     return NULL;
 }

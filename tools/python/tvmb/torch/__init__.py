@@ -1,6 +1,11 @@
 """The PyTorch front end. Importing this imports torch."""
 
+from tvmb.torch import _backend
 from tvmb.torch._exported import from_exported
 from tvmb.torch._fx import from_fx
+from tvmb.torch._subgraphs import capture_subgraphs
+from tvmb.torch._weights import refresh
 
-__all__ = ["from_exported", "from_fx"]
+__all__ = ["capture_subgraphs", "from_exported", "from_fx", "refresh"]
+
+_backend.register()

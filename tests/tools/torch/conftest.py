@@ -1,0 +1,26 @@
+"""Fixtures for the tests of torch.compile."""
+
+import pytest
+import torch
+
+import tvmb
+from tvmb.torch import _weights
+
+
+@pytest.fixture
+def fresh_dynamo():
+    torch.compiler.reset()
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """A list that gains each executable which the backend compiles."""
+    made = []
+
+    def record(*args):
+        made.append(tvmb.compile(*args))
+        return made[-1]
+
+    monkeypatch.setattr(_weights, "compile", record)
+    return made

@@ -1,0 +1,147 @@
+"""From a graph that Dynamo captured to a functional graph of ATen operators, and on to a function.
+
+AOTAutograd does the tracing. It turns writes to inputs into further outputs, and wraps the compiled
+function in code that copies those back and rebuilds the outputs that alias an input.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import torch
+from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch._functorch._aot_autograd.schemas import ViewAndMutationMeta
+from torch._functorch.aot_autograd import aot_module_simplified
+from torch._guards import TracingContext
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.fx import GraphModule, Node
+
+from tvmb.torch._builder import Builder
+from tvmb.torch._expressions import expression_of
+from tvmb.torch._graph import lower_graph, require_lowerings, source_of
+from tvmb.torch._inputs import Inputs
+from tvmb.torch._values import unsupported
+
+# Takes a graph's inputs by position, and returns its outputs.
+Runner: TypeAlias = Callable[..., Any]
+
+
+def placeholders(graph: GraphModule) -> list[Node]:
+    return list(graph.graph.find_nodes(op="placeholder"))
+
+
+def results_of(graph: GraphModule) -> list[Any]:
+    results: Any = graph.graph.output_node().args[0]
+    return list(results)
+
+
+@dataclass(frozen=True)
+class Functional:
+    """The graph returns the new values of the inputs that were written, and then the outputs."""
+
+    graph: GraphModule
+    facts: ViewAndMutationMeta
+
+    @property
+    def written(self) -> list[Node]:
+        inputs = placeholders(self.graph)
+        return [inputs[index] for index in self.facts.mutated_inp_runtime_indices]
+
+
+def argument_of(placeholder: Node) -> int | None:
+    """Which of the captured graph's inputs this is. None for a tensor that the graph holds, and for
+    the storage that stands for several inputs which overlap."""
+    origin = placeholder.meta.get("desc")
+    return origin.idx if isinstance(origin, PlainAOTInput) else None
+
+
+def is_weight(captured_input: Node, example: object) -> bool:
+    """A parameter or buffer. Dynamo marks those, and the tensors of `mark_static_address`."""
+    from torch._dynamo.source import is_from_unspecialized_param_buffer_source
+
+    source = getattr(captured_input, "_dynamo_source", None)
+    of_module = source is not None and is_from_unspecialized_param_buffer_source(source)
+    return isinstance(example, torch.nn.Parameter) or (of_module and torch.is_tensor(example))
+
+
+def _without_gradient(example: Any) -> Any:
+    if not isinstance(example, torch.Tensor):
+        return example
+    if type(example).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise unsupported(f"an input of type {type(example).__name__}")
+    if example.is_neg():
+        raise unsupported("an input that is a negated view")
+    if not example.requires_grad:
+        return example
+    detached = example.detach()
+    dynamism = TracingContext.get().tensor_to_context  # which sizes are symbols, and which ones
+    if example in dynamism:
+        dynamism[detached] = dynamism[example]
+    return detached
+
+
+def _require_dense_on_cpu(graph: GraphModule) -> None:
+    calls = [node for node in graph.graph.nodes if node.op == "call_function"]
+    for node in calls:
+        for traced in (each.meta.get("val") for each in (*node.all_input_nodes, node)):
+            if isinstance(traced, torch.Tensor) and traced.device.type != "cpu":
+                raise unsupported(f"{source_of(node)}: the device {traced.device}")
+            if isinstance(traced, torch.Tensor) and traced.layout != torch.strided:
+                raise unsupported(f"{source_of(node)}: the layout {traced.layout}")
+
+
+def trace(
+    captured: GraphModule,
+    examples: Sequence[Any],
+    decompositions: dict[Any, Callable[..., Any]],
+    compile_graph: Callable[[Functional], Runner],
+) -> Runner:
+    """Gives what stands for the captured graph, were no input to require a gradient."""
+
+    def compile_inference(graph: GraphModule, _: object) -> Runner:
+        facts = TracingContext.get().fw_metadata
+        assert facts is not None
+        if facts.tokens:
+            require_lowerings(graph)
+        if any(info.mutates_metadata for info in facts.input_info):
+            raise unsupported("changing an input's shape, strides or storage in place")
+        _require_dense_on_cpu(graph)
+        with unset_fake_temporarily():  # constants and weights are real
+            return compile_graph(Functional(graph, facts))
+
+    def refuse_training(graph: GraphModule, _: object) -> Runner:
+        raise unsupported("a graph that makes a tensor require a gradient")
+
+    return aot_module_simplified(
+        captured,
+        [_without_gradient(example) for example in examples],
+        fw_compiler=refuse_training,
+        inference_compiler=compile_inference,
+        decompositions=decompositions,
+    )
+
+
+def lower_function(
+    b: Builder, name: str, graph: GraphModule, names: Mapping[Node, str]
+) -> tuple[list[Node], list[Any]]:
+    """Begins a function, with inputs in the order of `names`, which may leave out unused ones.
+
+    Returns the placeholders that became inputs, and the graph's results. An integer that is the
+    size of some input is not an input itself.
+    """
+    traced = {node: node.meta["val"] for node in names}
+    shapes = [value.shape for value in traced.values() if isinstance(value, torch.Tensor)]
+    implied = {None, *(expression_of(size) for shape in shapes for size in shape)}
+    taken = [
+        node
+        for node, value in traced.items()
+        if isinstance(value, torch.Tensor) or expression_of(value) not in implied
+    ]
+    b.begin_function(name)
+    inputs = Inputs(b)
+    declared = inputs.declare({names[node]: traced[node] for node in taken})
+    values: dict[Node, Any] = dict(zip(taken, declared, strict=True))
+    for node in traced.keys() - values.keys():
+        number = traced[node]
+        values[node] = inputs.evaluate(number.node.expr) if hasattr(number, "node") else number
+    return taken, list(lower_graph(b, graph, [values.get(node) for node in placeholders(graph)]))

@@ -1,0 +1,52 @@
+"""Running an executable on PyTorch's tensors, from any thread."""
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+import torch
+from torch import Tensor, from_dlpack, get_num_threads
+from torch.utils.dlpack import to_dlpack
+
+from tvmb._core import Function
+from tvmb._executable import Executable, VirtualMachine
+
+
+def picker(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """As `itemgetter`, but it gives a sequence for any number of positions."""
+    if len(positions) > 1:
+        return itemgetter(*positions)
+    return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+
+
+class Machines:
+    """A VM for each call that is under way. `positions` says which arguments are the inputs."""
+
+    def __init__(self, executable: Executable, positions: Sequence[int]) -> None:
+        self.executable = executable
+        self._pick = picker(positions)
+        self._nothing = (None,) * len(positions)
+        self._idle: list[tuple[int, VirtualMachine, Function]] = []
+
+    def _take(self) -> tuple[int, VirtualMachine, Function]:
+        threads = get_num_threads()
+        try:
+            while (machine := self._idle.pop())[0] != threads:
+                pass
+        except IndexError:
+            vm = VirtualMachine(self.executable, threads=threads)
+            return threads, vm, vm["main"]
+        return machine
+
+    def run(self, args: Sequence[Any]) -> list[torch.Tensor]:
+        # Capsules cross several times faster than tensors, whose protocol is written in Python.
+        inputs = [to_dlpack(x) if isinstance(x, Tensor) else x for x in self._pick(args)]
+        _, vm, main = machine = self._take()
+        try:
+            results = main(*inputs)
+        finally:
+            vm.set_input("main", *self._nothing)  # or it would keep the caller's tensors alive
+            self._idle.append(machine)
+        if type(results) is not tuple:
+            return [from_dlpack(results.__dlpack__())]
+        return [from_dlpack(result.__dlpack__()) for result in results]

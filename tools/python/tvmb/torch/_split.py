@@ -1,0 +1,193 @@
+"""Splitting a functional graph into a core, for the VM, and a shell that PyTorch runs round it.
+
+The VM gives row-major tensors that share no memory, where eager code expects PyTorch's strides and
+aliases. So the core gives each result in its order in memory, and the shell takes the views that
+permute, repeat, skip or share elements. The shell also draws the random numbers.
+"""
+
+import operator
+from collections import Counter
+from typing import Any
+
+import torch
+from torch._functorch._aot_autograd.schemas import OutputType
+from torch._ops import OpOverload
+from torch.fx import Graph, GraphModule, Node, Proxy
+from torch.fx.experimental.symbolic_shapes import optimization_hint
+from torch.fx.node import map_arg
+from torch.fx.proxy import GraphAppendingTracer
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._sympy.interp import sympy_interp
+from torch.utils._sympy.reference import PythonReferenceAnalysis
+
+from tvmb.torch._draws import DRAWS, is_random
+from tvmb.torch._expressions import expression_of
+from tvmb.torch._functional import Functional, Runner, placeholders, results_of
+from tvmb.torch._graph import source_of
+from tvmb.torch._values import unsupported
+
+aten = torch.ops.aten
+
+_TYPICAL_SIZE = 8  # for a size that depends on data; any above 1 orders the strides alike
+
+
+def storage_of(tensor: torch.Tensor) -> StorageWeakRef:
+    """Equal for tensors that share their storage, fake ones too."""
+    return StorageWeakRef(tensor.untyped_storage())
+
+
+def _typical(sizes: Any) -> list[int]:
+    return [optimization_hint(size, _TYPICAL_SIZE) for size in sizes]
+
+
+def _memory_order(traced: torch.Tensor) -> list[int]:
+    """The axes, outermost first. Only examples are compared, so that Dynamo gains no guard."""
+    sizes, strides = _typical(traced.shape), _typical(traced.stride())
+    return sorted(range(traced.dim()), key=lambda axis: (-strides[axis], sizes[axis] == 1))
+
+
+def _is_dense(traced: torch.Tensor) -> bool:
+    sizes, strides = _typical(traced.shape), _typical(traced.stride())
+    count = 1
+    for axis in reversed(_memory_order(traced)):
+        if sizes[axis] != 1 and strides[axis] != count:
+            return False
+        count *= sizes[axis]
+    return True
+
+
+def _is_view(node: Node) -> bool:
+    if node.target is operator.getitem:
+        return _is_view(node.all_input_nodes[0])
+    return isinstance(node.target, OpOverload) and node.target.is_view
+
+
+class Split:
+    """Turns the functional graph into the core, in place. Its results are tensors or numbers.
+
+    `shell(core, *inputs)` does what the functional graph did. It calls `core` with the inputs and
+    then the draws, and takes from it a tensor for each result.
+    """
+
+    def __init__(self, functional: Functional) -> None:
+        self.core = functional.graph
+        self.draws = False
+        self._shell = Graph()
+        self._tracer = GraphAppendingTracer(self._shell)
+        self._results: list[Node] = []
+        self._copies: dict[Node, Any] = {}
+        self._symbols: dict[Any, Proxy] = {}
+
+        run_core = self._shell.placeholder("run_core")
+        for node in placeholders(self.core):
+            self._take_input(node)
+        self._draw_beforehand()
+        inputs = [self._copies[node] for node in placeholders(self.core)]
+        self._call = self._shell.call_function(operator.call, (run_core, *inputs))
+        self._shell.output(self._outputs(functional))
+        self.core.graph.output_node().args = (tuple(self._results),)
+        self.core.graph.eliminate_dead_code()
+        self.shell: Runner = GraphModule({}, self._shell).forward
+
+    def _take_input(self, node: Node) -> None:
+        self._copies[node] = self._shell.placeholder(node.name)
+        if (expression := expression_of(node.meta.get("val"))) is not None:
+            self._symbols[expression] = Proxy(self._copies[node], self._tracer)
+
+    def _computed(self, traced: Any) -> Any:
+        """A number as the shell computes it from its inputs, or None if only the core can."""
+        if not isinstance(traced, torch.SymInt | torch.SymFloat | torch.SymBool):
+            return traced
+        if not traced.node.expr.free_symbols <= self._symbols.keys():
+            return None
+        number = sympy_interp(PythonReferenceAnalysis, self._symbols, traced.node.expr)
+        return number.node if isinstance(number, Proxy) else number
+
+    # ---- Before the core ----
+
+    def _draw_beforehand(self) -> None:
+        graph, inputs = self.core.graph, placeholders(self.core)
+        for node in [node for node in graph.nodes if node.target in DRAWS]:
+            args, kwargs = map_arg((node.args, node.kwargs), lambda of, n=node: self._model(n, of))
+            with graph.inserting_after(inputs[-1]) if inputs else graph.inserting_before():
+                inputs.append(graph.placeholder(f"drawn_{node.name}"))
+            inputs[-1].meta["val"] = node.meta["val"]
+            self._copies[inputs[-1]] = self._shell.call_function(node.target, args, dict(kwargs))
+            node.replace_all_uses_with(inputs[-1])
+            graph.erase_node(node)
+            self.draws = True
+        for module in self.core.modules():
+            for node in module.graph.nodes if isinstance(module, GraphModule) else ():
+                if is_random(node.target):
+                    raise unsupported(f"{source_of(node)}: this use of random numbers")
+
+    def _model(self, draw: Node, operand: Node) -> Any:
+        """A number that a draw takes, or an empty tensor that is laid out as its operand is."""
+        traced = operand.meta["val"]
+        is_tensor = isinstance(traced, torch.Tensor)
+        numbers = [self._computed(number) for number in (traced.shape if is_tensor else [traced])]
+        if None in numbers:
+            raise unsupported(f"{source_of(draw)}: a draw whose size or range depends on data")
+        if not is_tensor:
+            return numbers[0]
+        layout = (numbers, _memory_order(traced))
+        return self._shell.call_function(torch.empty_permuted, layout, {"dtype": traced.dtype})
+
+    # ---- After the core ----
+
+    def _outputs(self, functional: Functional) -> list[Any]:
+        results, written = results_of(self.core), functional.written
+        updates, outputs = results[: len(written)], results[len(written) :]
+        nodes = {*placeholders(self.core), *(node for node in results if isinstance(node, Node))}
+        traced = (node.meta.get("val") for node in nodes)
+        self._sharers = Counter(storage_of(each) for each in traced if torch.is_tensor(each))
+
+        # AOTAutograd reads only the strides and offset of an alias of an input. Those must be
+        # relative to the input itself, and not to its new value.
+        originals = {new: self._copies[old] for new, old in zip(updates, written, strict=True)}
+        kinds = [info.output_type for info in functional.facts.output_info]
+        of_input = (OutputType.alias_of_input, OutputType.is_input)
+        aliases = {index for index, kind in enumerate(kinds) if kind in of_input}
+        return [self._copies.get(node) or self._from_core(node) for node in updates] + [
+            self._alias(node, originals) if index in aliases else map_arg(node, self._output)
+            for index, node in enumerate(outputs)
+        ]
+
+    def _alias(self, node: Node, originals: dict[Node, Node]) -> Any:
+        if node in originals or not _is_view(node):
+            return originals.get(node) or self._output(node)
+        return self._view(node, self._alias(node.all_input_nodes[0], originals))
+
+    def _view(self, node: Node, base: Node) -> Node:
+        args, kwargs = map_arg((node.args[1:], node.kwargs), self._output)
+        return self._shell.create_node("call_function", node.target, (base, *args), dict(kwargs))
+
+    def _output(self, node: Node, *, exact: bool = False) -> Any:
+        """`exact` keeps a view in the shell even if a copy would look the same."""
+        if node in self._copies:
+            return self._copies[node]
+        traced = node.meta["val"]
+        if _is_view(node) and (
+            exact or self._sharers[storage_of(traced)] > 1 or not _is_dense(traced)
+        ):
+            made = self._view(node, self._output(node.all_input_nodes[0], exact=True))
+        elif isinstance(traced, torch.Tensor):
+            made = self._from_core(node)
+        elif (made := self._computed(traced)) is None and traced is not None:
+            made = self._shell.call_method("item", (self._result(node),))
+        self._copies[node] = made
+        return made
+
+    def _from_core(self, node: Node) -> Node:
+        order = _memory_order(node.meta["val"])
+        if order == sorted(order):
+            return self._result(node)
+        with self.core.graph.inserting_before(self.core.graph.output_node()):
+            stored = self.core.graph.call_function(aten.permute.default, (node, order))
+        inverse = [order.index(axis) for axis in range(len(order))]
+        permuted = self._shell.call_method("permute", (self._result(stored), inverse))
+        return self._shell.call_method("detach", (permuted,))  # so that it is no view to autograd
+
+    def _result(self, node: Node) -> Node:
+        self._results.append(node)
+        return self._shell.call_function(operator.getitem, (self._call, len(self._results) - 1))
