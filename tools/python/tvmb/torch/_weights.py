@@ -17,7 +17,8 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
-from tvmb._module import Module, compile
+from tvmb._compile import compile
+from tvmb._module import Module
 from tvmb.torch._machines import Machines, picker
 from tvmb.torch._overlaps import extent_of
 
