@@ -18,8 +18,8 @@ def compilations(monkeypatch):
     """A list that gains each executable which the backend compiles."""
     made = []
 
-    def record(*args):
-        made.append(tvmb.compile(*args))
+    def record(module, **options):
+        made.append(tvmb.compile(module, **options))
         return made[-1]
 
     monkeypatch.setattr(_weights, "compile", record)

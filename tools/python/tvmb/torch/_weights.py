@@ -143,7 +143,7 @@ class BoundFunction:
 
     @cached_property
     def _unbound(self) -> Machines:
-        return Machines(compile(self._module, self._opt_level), list(self._names))
+        return Machines(compile(self._module, opt_level=self._opt_level), list(self._names))
 
     def _renew(self, args: Sequence[Any]) -> Machines:
         with self._lock:
@@ -188,7 +188,7 @@ class BoundFunction:
 
     def _compile(self, args: Sequence[Any], bound: Collection[int]) -> Machines:
         constants = {self._names[position]: to_dlpack(args[position]) for position in bound}
-        executable = compile(self._module.bind(**constants), self._opt_level)
+        executable = compile(self._module.bind(**constants), opt_level=self._opt_level)
         return Machines(
             executable, [at for at, name in self._names.items() if name not in constants]
         )
