@@ -19,7 +19,8 @@ Function = TypeVar("Function", bound=Lowering)
 # By an overload's name, as in "aten.add.Tensor", or by a Python function or higher-order operator.
 # Names need no import of the library that defines the operator.
 LOWERINGS: dict[object, Lowering] = {}
-COMPLEX_LOWERINGS: dict[object, Lowering] = {}  # for calls that have a `Complex` operand
+# Those of them that also take a `Complex` operand have a row here for such calls.
+COMPLEX_LOWERINGS: dict[object, Lowering] = {}
 
 # These say where and how a result is stored, which is for the VM to choose.
 _PLACEMENT = frozenset(("layout", "device", "pin_memory", "memory_format", "non_blocking"))
@@ -51,7 +52,7 @@ def lowers(
 
 
 def is_lowered(target: object) -> bool:
-    return _key(target) in LOWERINGS or _key(target) in COMPLEX_LOWERINGS
+    return _key(target) in LOWERINGS
 
 
 def _is_complex(argument: object) -> bool:

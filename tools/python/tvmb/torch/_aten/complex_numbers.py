@@ -44,15 +44,17 @@ def view_as_complex(b: Builder, x: Value) -> Complex:
     return Complex(*(x.slice(x.rank - 1, part, 1).squeeze(x.rank - 1) for part in (0, 1)))
 
 
+@lowers(aten.view_as_real, aten.view_as_real_copy)
 @lowers_complex(aten.view_as_real, aten.view_as_real_copy)
 def view_as_real(b: Builder, z: Complex) -> Value:
     rank = z.real.rank
     return b.op("concat", z.real.unsqueeze(rank), z.imag.unsqueeze(rank), axis=rank)
 
 
+@lowers(aten._conj, aten._conj_physical)
 @lowers_complex(aten._conj, aten._conj_physical)
-def conjugate(b: Builder, z: Complex) -> Complex:
-    return Complex(z.real, -z.imag)
+def conjugate(b: Builder, z: Complex | Value) -> Complex | Value:
+    return Complex(z.real, -z.imag) if isinstance(z, Complex) else z
 
 
 @lowers_complex(aten.abs)
@@ -60,11 +62,6 @@ def magnitude(b: Builder, z: Complex) -> Value:
     """In float64, where the square of a float32 neither overflows nor vanishes."""
     real, imag = z.real.cast(torch.float64), z.imag.cast(torch.float64)
     return (real * real + imag * imag).apply("sqrt").cast(z.real.dtype)
-
-
-@lowers_complex(aten.angle)
-def phase(b: Builder, z: Complex) -> Value:
-    return z.imag.apply("atan2", z.real)
 
 
 @lowers_complex(aten.exp)

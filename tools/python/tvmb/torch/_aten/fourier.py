@@ -23,6 +23,7 @@ def _transform(pairs: Value, axis: int, normalization: int, *, inverse: bool) ->
     return pairs * length.apply("power", exponent).cast(pairs.dtype) if exponent else pairs
 
 
+@lowers(aten._fft_c2c)
 @lowers_complex(aten._fft_c2c)
 def complex_to_complex(
     b: Builder, z: Complex, dims: Sequence[int], normalization: int, forward: bool
@@ -48,6 +49,7 @@ def real_to_complex(
     return view_as_complex(b, pairs)
 
 
+@lowers(aten._fft_c2r)
 @lowers_complex(aten._fft_c2r)
 def complex_to_real(
     b: Builder, z: Complex, dims: Sequence[int], normalization: int, length: Size
