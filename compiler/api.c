@@ -47,10 +47,14 @@ static void fill_optimized(ir_module *module, void *argument)
 {
     const derivation *job = argument;
     ir_module_copy(module, job->original, NULL);
-    optimize(module, job->options.optimization);
+    optimize(module, &job->options);
     if (!job->executable)
         return;
     image code = generate_image(module);
+    if (job->options.tuning) {
+        code.records = job->options.tuning->records;
+        code.record_count = (uint32_t)job->options.tuning->count;
+    }
     arena_check(&module->memory, executable_from_image(&code, module->registry, job->executable));
 }
 

@@ -4,4 +4,4 @@ subdir('frontends')
 subdir('passes')
 subdir('codegen')
 
-compiler_sources += files('api.c')
+compiler_sources += files('api.c', 'tuning_file.c')

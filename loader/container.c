@@ -18,7 +18,7 @@ static const uint8_t magic[8] = {0x89, 'T', 'V', 'M', 'B', '\r', '\n', 0x1a};
 const char *section_name(section_type type)
 {
     static const char *const names[SECTION_TYPES] = {
-        "strings", "constants", "kernels", "functions", "metadata", "weights",
+        "strings", "constants", "kernels", "functions", "metadata", "tuning", "weights",
     };
     return names[type];
 }

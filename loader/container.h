@@ -20,6 +20,7 @@ typedef enum section_type {
     SECTION_KERNELS,
     SECTION_FUNCTIONS,
     SECTION_METADATA,
+    SECTION_TUNING,
     SECTION_WEIGHTS,
     SECTION_TYPES
 } section_type;

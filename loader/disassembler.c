@@ -50,7 +50,7 @@ static void print_operand(text *out, const image *content, const image_function 
     else if (cursor->letter == 'j')
         text_append(out, "@%zu", jump_target((size_t)(cursor->code - function->code), word));
     else if (cursor->letter == 'k')
-        text_append(out, "k%u:%s", word, op_table[content->kernels[word].op].name);
+        text_append(out, "k%u:%s", word, content->kernels[word].op->name);
     else if (cursor->letter == 's')
         text_append_quoted(out, content->strings[word]);
     else
@@ -138,10 +138,20 @@ void image_disassemble(text *out, const image *content)
         text_append(out, "\n");
     }
     for (uint32_t i = 0; i < content->kernel_count; i++) {
-        const op_info *op = &op_table[content->kernels[i].op];
+        const op_info *op = content->kernels[i].op;
         text_append(out, "kernel k%u = %s", i, op->name);
         attributes_print(out, op->schema, content->kernels[i].attributes, NULL, NULL);
-        text_append(out, "\n");
+        text_append(out, " #%016" PRIx64 "\n", op_hash(op, content->kernels[i].attributes));
+    }
+    for (uint32_t i = 0; i < content->record_count; i++) {
+        const tuning_record *record = &content->records[i];
+        text_append(out, "record ");
+        text_append_quoted(out, record->workload);
+        text_append(out, " on ");
+        text_append_quoted(out, record->cpu);
+        text_append(out, " = ");
+        text_append_quoted(out, record->implementation);
+        text_append(out, " %.3g s\n", record->seconds);
     }
     for (uint32_t i = 0; i < content->function_count; i++) {
         text_append(out, "%s", out->length ? "\n" : "");

@@ -4,12 +4,12 @@
 #define TVMB_LOADER_IMAGE_H
 
 #include "kernels/base/file.h"
-#include "kernels/ops/ops.h"
+#include "kernels/registry/tuning.h"
 #include "loader/opcodes.h"
 
 /* An op with its attributes. Their dims are zero: each call supplies them. */
 typedef struct image_kernel {
-    op_id op;
+    const op_info *op;
     const void *attributes;
 } image_kernel;
 
@@ -45,11 +45,13 @@ typedef struct image {
     const image_kernel *kernels;
     const char *const *strings; /* those that instructions name */
     const image_metadata *metadata;
+    const tuning_record *records;
     uint32_t function_count;
     uint32_t constant_count;
     uint32_t kernel_count;
     uint32_t string_count;
     uint32_t metadata_count;
+    uint32_t record_count;
 } image;
 
 /* Lays out a .tvmb file in memory aligned to TENSOR_ALIGNMENT, which the caller passes to free().

@@ -18,6 +18,7 @@ enum {
     LEAST_KERNEL = 8,
     LEAST_PARAMETER = 16,
     LEAST_FUNCTION = 48,
+    LEAST_RECORD = 28,
 };
 
 typedef struct image_chunk {
@@ -28,6 +29,7 @@ typedef struct image_chunk {
 
 typedef struct decoder {
     loaded_image *loaded;
+    const tvmb_registry *registry;
     byte_span rest;
     tvmb_status status;
 } decoder;
@@ -210,14 +212,17 @@ static void take_constants(decoder *in, image *content)
 static void take_kernel(decoder *in, image_kernel *kernel)
 {
     const char *name = take_string(in);
-    op_id op = op_from_name(name);
-    if (op == OP_COUNT) {
+    const op_info *op = registry_op(in->registry, registry_find_op(in->registry, name));
+    if (!op && strstr(name, "::"))
+        refuse(in, TVMB_UNSUPPORTED, "op \"%s\" is missing: load the plug-in that defines it",
+               name);
+    if (!op) {
         refuse(in, TVMB_UNSUPPORTED, "op \"%s\" is unknown to tvmb %s", name, tvmb_version());
         return;
     }
 
-    const attribute_info *field = op_table[op].schema;
-    void *attributes = allocate(in, op_table[op].attributes_size);
+    const attribute_info *field = op->schema;
+    void *attributes = allocate(in, op->attributes_size);
     for (uint32_t left = take_u32(in); left && attributes; left--, field++) {
         if (!field->name) {
             refuse(in, TVMB_UNSUPPORTED, "op \"%s\" has an attribute that is newer than tvmb %s",
@@ -295,19 +300,41 @@ static void take_metadata(decoder *in, image *content)
     content->metadata = entries;
 }
 
-static tvmb_status read_sections(byte_span file, bool verify_weights, loaded_image *loaded)
+static void take_records(decoder *in, image *content)
+{
+    tuning_record *records = take_count(in, LEAST_RECORD, sizeof *records, &content->record_count);
+    for (uint32_t i = 0; i < content->record_count; i++) {
+        tuning_record *record = &records[i];
+        record->workload = take_string(in);
+        record->cpu = take_string(in);
+        record->implementation = take_string(in);
+        take_bytes(in, &record->seconds, sizeof record->seconds);
+        record->threads = take_u32(in);
+        uint32_t count = take_u32(in);
+        if (count > TVMB_MAX_KNOBS)
+            refuse(in, TVMB_INVALID_MODEL, "a record sets %u knobs", count);
+        for (; !in->status && record->knob_count < count; record->knob_count++) {
+            record->knobs[record->knob_count].name = take_string(in);
+            record->knobs[record->knob_count].value = (int64_t)take_u64(in);
+        }
+    }
+    content->records = records;
+}
+
+static tvmb_status read_sections(byte_span file, const tvmb_registry *registry, bool verify_weights,
+                                 loaded_image *loaded)
 {
     static void (*const take_section[])(decoder *, image *) = {
         [SECTION_STRINGS] = take_strings,   [SECTION_CONSTANTS] = take_constants,
         [SECTION_KERNELS] = take_kernels,   [SECTION_FUNCTIONS] = take_functions,
-        [SECTION_METADATA] = take_metadata,
+        [SECTION_METADATA] = take_metadata, [SECTION_TUNING] = take_records,
     };
 
     byte_span sections[SECTION_TYPES];
     TRY(container_open(file, verify_weights, sections));
     loaded->weights = sections[SECTION_WEIGHTS];
     for (section_type type = 0; type < COUNT_OF(take_section); type++) {
-        decoder in = {loaded, sections[type]};
+        decoder in = {loaded, registry, sections[type]};
         take_section[type](&in, &loaded->content);
         if (in.rest.size)
             refuse(&in, TVMB_INVALID_MODEL, "bytes follow its last record");
@@ -316,10 +343,11 @@ static tvmb_status read_sections(byte_span file, bool verify_weights, loaded_ima
     return image_verify(&loaded->content);
 }
 
-tvmb_status image_read(byte_span file, bool verify_weights, loaded_image *loaded)
+tvmb_status image_read(byte_span file, const tvmb_registry *registry, bool verify_weights,
+                       loaded_image *loaded)
 {
     *loaded = (loaded_image){0};
-    tvmb_status status = read_sections(file, verify_weights, loaded);
+    tvmb_status status = read_sections(file, registry, verify_weights, loaded);
     if (status)
         image_free(loaded);
     return status;

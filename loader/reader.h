@@ -12,8 +12,10 @@ typedef struct loaded_image {
     struct image_chunk *chunks;
 } loaded_image;
 
-/* The file is aligned to TENSOR_ALIGNMENT. A failure leaves nothing to free. */
-TVMB_MUST_USE tvmb_status image_read(byte_span file, bool verify_weights, loaded_image *loaded);
+/* The file is aligned to TENSOR_ALIGNMENT. The registry has the ops, and must outlive the image. A
+ * failure leaves nothing to free. */
+TVMB_MUST_USE tvmb_status image_read(byte_span file, const tvmb_registry *registry,
+                                     bool verify_weights, loaded_image *loaded);
 void image_free(loaded_image *loaded);
 
 #endif

@@ -80,7 +80,7 @@ static tvmb_status check_dtype(uint32_t dtype, bool is_float)
 static tvmb_status check_call(const verifier *state, const uint32_t *words)
 {
     const image_kernel *kernel = &state->content->kernels[words[1]];
-    const op_info *op = &op_table[kernel->op];
+    const op_info *op = kernel->op;
     call_operands call = call_operands_of(words);
     if (call.input_count < (uint32_t)op->min_inputs || call.input_count > (uint32_t)op->max_inputs)
         return malformed("%s cannot take %u inputs", op->name, call.input_count);
@@ -215,7 +215,7 @@ static tvmb_status check_function(const image *content, const image_function *fu
 
 static tvmb_status check_kernel(const image_kernel *kernel, uint32_t index)
 {
-    const op_info *op = &op_table[kernel->op];
+    const op_info *op = kernel->op;
     tvmb_status fault = attributes_verify(op->schema, kernel->attributes);
     if (!fault || tvmb_status_code(fault) == TVMB_OUT_OF_MEMORY)
         return fault;

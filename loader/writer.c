@@ -145,14 +145,14 @@ static void put_constants(encoder *out)
 static void put_kernel(encoder *out, const image_kernel *kernel)
 {
     /* Leaving out the last defaults lets a reader that predates those fields take the file. */
-    const attribute_info *schema = op_table[kernel->op].schema;
+    const attribute_info *schema = kernel->op->schema;
     uint32_t field_count = 0;
     for (uint32_t i = 0; schema[i].name; i++) {
         if (attribute_words(&schema[i], kernel->attributes).size)
             field_count = i + 1;
     }
 
-    put_string(out, op_table[kernel->op].name);
+    put_string(out, kernel->op->name);
     put_u32(out, field_count);
     for (uint32_t i = 0; i < field_count; i++) {
         byte_span words = attribute_words(&schema[i], kernel->attributes);
@@ -210,6 +210,24 @@ static void put_metadata(encoder *out)
     }
 }
 
+static void put_records(encoder *out)
+{
+    put_u32(out, out->source->record_count);
+    for (uint32_t i = 0; i < out->source->record_count; i++) {
+        const tuning_record *record = &out->source->records[i];
+        put_string(out, record->workload);
+        put_string(out, record->cpu);
+        put_string(out, record->implementation);
+        put_bytes(out, &record->seconds, sizeof record->seconds);
+        put_u32(out, record->threads);
+        put_u32(out, record->knob_count);
+        for (uint32_t knob = 0; knob < record->knob_count; knob++) {
+            put_string(out, record->knobs[knob].name);
+            put_i64(out, record->knobs[knob].value);
+        }
+    }
+}
+
 static void put_weights(encoder *out)
 {
     static const uint8_t zeros[TENSOR_ALIGNMENT];
@@ -226,7 +244,8 @@ static tvmb_status write_sections(const image *source, const placement *placemen
     static void (*const put_section[SECTION_TYPES])(encoder *) = {
         [SECTION_STRINGS] = put_strings,   [SECTION_CONSTANTS] = put_constants,
         [SECTION_KERNELS] = put_kernels,   [SECTION_FUNCTIONS] = put_functions,
-        [SECTION_METADATA] = put_metadata, [SECTION_WEIGHTS] = put_weights,
+        [SECTION_METADATA] = put_metadata, [SECTION_TUNING] = put_records,
+        [SECTION_WEIGHTS] = put_weights,
     };
 
     size_t sizes[SECTION_TYPES];

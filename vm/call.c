@@ -1,7 +1,6 @@
 /* Kernel calls. Each `call` instruction keeps the plans for the last few kinds of operands that it
  * met, in one allocation made when it first runs. */
 #include "kernels/base/integer.h"
-#include "kernels/registry/registry.h"
 #include "vm/machine.h"
 
 #include <stdlib.h>
@@ -17,18 +16,16 @@ enum {
 
 typedef struct cache_entry {
     bool valid;
-    const tvmb_implementation *implementation; /* NULL if every output is empty */
     int64_t *key;     /* the dims; then each operand's kind, and its size and stride by axis */
     void *attributes; /* with this entry's dims; NULL if the call has none */
-    void *plan;
-    size_t scratch_size;
-    tvmb_call call;
+    dispatch ready;   /* not prepared if every output is empty */
 } cache_entry;
 
 struct call_site {
     cache_entry *recent;
     const image_kernel *kernel;
     call_operands operands;
+    uint32_t source; /* among the strings */
     int next_victim;
     cache_entry entries[SITE_ENTRIES];
     const tvmb_view *views[]; /* of the input registers, then of the outputs */
@@ -50,7 +47,7 @@ static call_site *create_site(const tvmb_vm *vm, const frame *current, const uin
     size_t head = whole_lines(sizeof(call_site) + view_count * sizeof(tvmb_view *));
     size_t key =
         whole_lines((operands.dim_count + view_count * KEY_WORDS_PER_OPERAND) * sizeof(int64_t));
-    size_t attributes = operands.dim_count ? whole_lines(op_table[kernel->op].attributes_size) : 0;
+    size_t attributes = operands.dim_count ? whole_lines(kernel->op->attributes_size) : 0;
     size_t plan = whole_lines(registry_plan_size(executable_registry(vm->executable), kernel->op));
     size_t entry_size = key + attributes + plan;
     void *memory;
@@ -58,7 +55,7 @@ static call_site *create_site(const tvmb_vm *vm, const frame *current, const uin
         return NULL;
 
     call_site *site = memory;
-    *site = (call_site){site->entries, kernel, operands};
+    *site = (call_site){site->entries, kernel, operands, instruction[operands.length - 1]};
     for (uint32_t i = 0; i < operands.input_count; i++)
         site->views[i] = &current->tensors[operands.inputs[i]].view;
     for (uint32_t i = 0; i < operands.output_count; i++)
@@ -69,31 +66,23 @@ static call_site *create_site(const tvmb_vm *vm, const frame *current, const uin
         char *room = (char *)memory + head + i * entry_size;
         entry->key = (int64_t *)room;
         entry->attributes = attributes ? room + key : NULL;
-        entry->plan = room + key + attributes;
-        entry->call = (tvmb_call){
+        entry->ready.plan = room + key + attributes;
+        entry->ready.call = (tvmb_call){
             .attributes = attributes ? entry->attributes : kernel->attributes,
             .inputs = site->views,
             .outputs = site->views + operands.input_count,
             .input_count = (int)operands.input_count,
             .output_count = (int)operands.output_count,
-            .threads = vm->context.threads,
+            .op = kernel->op,
         };
     }
     return site;
 }
 
-static void evict(cache_entry *entry)
-{
-    if (entry->implementation && entry->implementation->destroy)
-        entry->implementation->destroy(entry->plan);
-    entry->implementation = NULL;
-    entry->valid = false;
-}
-
 void call_site_free(call_site *site)
 {
     for (int i = 0; site && i < SITE_ENTRIES; i++)
-        evict(&site->entries[i]);
+        dispatch_free(&site->entries[i].ready);
     free(site);
 }
 
@@ -114,7 +103,7 @@ static inline bool key_matches(const call_site *site, const cache_entry *entry,
         if (*key++ != integers[site->operands.dims[i]].i)
             return false;
     }
-    for (int i = 0; i < entry->call.input_count + entry->call.output_count; i++) {
+    for (int i = 0; i < entry->ready.call.input_count + entry->ready.call.output_count; i++) {
         const tvmb_view *view = site->views[i];
         if (*key++ != kind_of(view))
             return false;
@@ -131,7 +120,7 @@ static void record_key(const call_site *site, cache_entry *entry, const scalar *
     int64_t *key = entry->key;
     for (uint32_t i = 0; i < site->operands.dim_count; i++)
         *key++ = integers[site->operands.dims[i]].i;
-    for (int i = 0; i < entry->call.input_count + entry->call.output_count; i++) {
+    for (int i = 0; i < entry->ready.call.input_count + entry->ready.call.output_count; i++) {
         const tvmb_view *view = site->views[i];
         *key++ = kind_of(view);
         for (int axis = 0; axis < view->rank; axis++) {
@@ -152,9 +141,17 @@ tvmb_status reserve_scratch(tvmb_vm *vm, int64_t size, int64_t wanted)
     return status;
 }
 
+tvmb_status reserve_scratch_for(tvmb_vm *vm, const dispatch *ready)
+{
+    if (!ready->scratch_size)
+        return NULL;
+    int64_t size = ready->scratch_size < INT64_MAX ? (int64_t)ready->scratch_size : INT64_MAX;
+    return reserve_scratch(vm, size, int_max(size, int_add(size, size / 2)));
+}
+
 static void patch_dims(const call_site *site, cache_entry *entry)
 {
-    const op_info *op = &op_table[site->kernel->op];
+    const op_info *op = site->kernel->op;
     dim *slots[ATTRIBUTES_MAX_DIMS];
     memcpy(entry->attributes, site->kernel->attributes, op->attributes_size);
     attributes_find_dims(op->schema, entry->attributes, slots);
@@ -162,35 +159,24 @@ static void patch_dims(const call_site *site, cache_entry *entry)
         *slots[i] = entry->key[i];
 }
 
-static bool has_work(const tvmb_call *call)
+static tvmb_status plan_entry(tvmb_vm *vm, const call_site *site, cache_entry *entry)
 {
-    for (int i = 0; i < call->output_count; i++) {
-        if (view_element_count(call->outputs[i]))
-            return true;
-    }
-    return false;
-}
-
-static tvmb_status plan_entry(const tvmb_vm *vm, const call_site *site, cache_entry *entry)
-{
+    tvmb_call *call = &entry->ready.call;
+    call->threads = vm->context.threads;
+    memset(call->knobs, 0, sizeof call->knobs);
     if (entry->attributes)
         patch_dims(site, entry);
-    TRY(op_check_call(site->kernel->op, &entry->call));
-    entry->scratch_size = 0;
-    if (!has_work(&entry->call))
+    TRY(op_check_call(call));
+    if (!call_has_work(call))
         return NULL;
 
-    const tvmb_implementation *chosen;
-    TRY(registry_choose(executable_registry(vm->executable), site->kernel->op, vm->space.home,
-                        &entry->call, &chosen));
-    if (chosen->plan)
-        TRY(chosen->plan(&entry->call, entry->plan, &entry->scratch_size));
-    entry->implementation = chosen;
-    return NULL;
+    kernel_choice choice;
+    TRY(dispatch_choose(vm, call, &choice));
+    return dispatch_prepare(vm, &entry->ready, &choice);
 }
 
 /* Points `recent` at the entry for the present operands, which it makes if need be. */
-static __attribute__((noinline)) tvmb_status find_entry(const tvmb_vm *vm, call_site *site,
+static __attribute__((noinline)) tvmb_status find_entry(tvmb_vm *vm, call_site *site,
                                                         const scalar *integers)
 {
     for (cache_entry *entry = site->entries; entry < site->entries + SITE_ENTRIES; entry++) {
@@ -201,7 +187,8 @@ static __attribute__((noinline)) tvmb_status find_entry(const tvmb_vm *vm, call_
     }
 
     cache_entry *victim = &site->entries[site->next_victim];
-    evict(victim);
+    victim->valid = false;
+    dispatch_reset(&victim->ready);
     record_key(site, victim, integers);
     TRY(plan_entry(vm, site, victim));
     victim->valid = true;
@@ -212,23 +199,44 @@ static __attribute__((noinline)) tvmb_status find_entry(const tvmb_vm *vm, call_
 
 /* ---- Running ---- */
 
+static const char *source_of(const tvmb_vm *vm, const call_site *site)
+{
+    const char *source = vm->content->strings[site->source];
+    return *source ? source : site->kernel->op->name;
+}
+
+static __attribute__((noinline)) tvmb_status run_indirectly(tvmb_vm *vm, const call_site *site,
+                                                            dispatch *ready)
+{
+    if (vm->tuner)
+        return tuner_run(vm, ready);
+    if (!vm->observer)
+        return dispatch_run(vm, ready, NULL);
+
+    tvmb_kernel_run run = {source_of(vm, site), dispatch_workload(vm, &ready->call),
+                           ready->implementation, &ready->call};
+    if (!run.workload)
+        return status_out_of_memory();
+    TRY(dispatch_run(vm, ready, &run.seconds));
+    return vm->observer(&run, vm->observer_state);
+}
+
 static inline tvmb_status run_site(tvmb_vm *vm, const frame *current, call_site *site)
 {
     if (!key_matches(site, site->recent, current->integers))
         TRY(find_entry(vm, site, current->integers));
-    const cache_entry *entry = site->recent;
-    if (!entry->implementation)
+    dispatch *ready = &site->recent->ready;
+    if (!ready->implementation)
         return NULL;
 
     for (uint32_t i = 0; i < site->operands.output_count; i++) {
         if (!value_is_writable(&current->tensors[site->operands.outputs[i]]))
             return status_error(TVMB_INVALID_MODEL, "the output is a constant or an input");
     }
-    if (entry->scratch_size) {
-        int64_t size = entry->scratch_size < INT64_MAX ? (int64_t)entry->scratch_size : INT64_MAX;
-        TRY(reserve_scratch(vm, size, int_max(size, int_add(size, size / 2))));
-    }
-    return entry->implementation->run(&entry->call, entry->plan, &vm->context);
+    TRY(reserve_scratch_for(vm, ready));
+    if (!ready->is_direct || vm->observer || vm->tuner)
+        return run_indirectly(vm, site, ready);
+    return ready->implementation->run(&ready->call, ready->plan, &vm->context);
 }
 
 tvmb_status run_call(tvmb_vm *vm, frame *current, const uint32_t **instruction)
@@ -243,8 +251,5 @@ tvmb_status run_call(tvmb_vm *vm, frame *current, const uint32_t **instruction)
 
     *instruction += site->operands.length;
     tvmb_status status = run_site(vm, current, site);
-    if (!status)
-        return NULL;
-    const char *source = vm->content->strings[words[site->operands.length - 1]];
-    return status_within(status, "%s", *source ? source : op_table[site->kernel->op].name);
+    return status ? status_within(status, "%s", source_of(vm, site)) : NULL;
 }

@@ -5,8 +5,8 @@
 #include "kernels/registry/registry.h"
 #include "loader/disassembler.h"
 #include "loader/reader.h"
+#include "vm/weights.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,21 +17,13 @@ typedef enum file_owner {
     FILE_ALLOCATED,
 } file_owner;
 
-typedef struct uploaded_weights {
-    struct uploaded_weights *next;
-    const device *home;
-    uint8_t *data;
-} uploaded_weights;
-
 struct tvmb_executable {
     atomic_size_t references;
     byte_span file;
     file_owner owner;
     loaded_image loaded;
     tvmb_registry *registry;
-
-    pthread_mutex_t upload_lock;
-    uploaded_weights *uploads;
+    derived_weights derived;
 };
 
 /* ---- Loading ---- */
@@ -49,7 +41,7 @@ static tvmb_status open_file(byte_span file, file_owner owner, const tvmb_load_o
                              tvmb_executable **executable)
 {
     tvmb_executable *made = calloc(1, sizeof *made);
-    if (!made || pthread_mutex_init(&made->upload_lock, NULL)) {
+    if (!made || pthread_mutex_init(&made->derived.lock, NULL)) {
         free(made);
         release_file(file, owner);
         return status_out_of_memory();
@@ -58,9 +50,9 @@ static tvmb_status open_file(byte_span file, file_owner owner, const tvmb_load_o
     made->file = file;
     made->owner = owner;
 
-    tvmb_status status = image_read(file, options->verify_weights, &made->loaded);
+    tvmb_status status = registry_acquire(options->registry, &made->registry);
     if (!status)
-        status = registry_acquire(options->registry, &made->registry);
+        status = image_read(file, made->registry, options->verify_weights, &made->loaded);
     if (status)
         tvmb_executable_release(made);
     else
@@ -123,13 +115,7 @@ void tvmb_executable_release(tvmb_executable *executable)
     if (!executable ||
         atomic_fetch_sub_explicit(&executable->references, 1, memory_order_acq_rel) != 1)
         return;
-    while (executable->uploads) {
-        uploaded_weights *upload = executable->uploads;
-        executable->uploads = upload->next;
-        upload->home->free(upload->home, upload->data);
-        free(upload);
-    }
-    pthread_mutex_destroy(&executable->upload_lock);
+    derived_weights_free(&executable->derived);
     tvmb_registry_release(executable->registry);
     image_free(&executable->loaded);
     release_file(executable->file, executable->owner);
@@ -138,50 +124,17 @@ void tvmb_executable_release(tvmb_executable *executable)
 
 /* ---- Weights on devices ---- */
 
-/* The caller holds the lock. */
-static tvmb_status weights_on_device(tvmb_executable *executable, const device *home,
-                                     uint8_t **data)
-{
-    for (const uploaded_weights *upload = executable->uploads; upload; upload = upload->next) {
-        if (upload->home == home) {
-            *data = upload->data;
-            return NULL;
-        }
-    }
-
-    byte_span weights = executable->loaded.weights;
-    uploaded_weights *upload = malloc(sizeof *upload);
-    *data = upload ? home->allocate(home, weights.size ? weights.size : 1) : NULL;
-    if (!*data) {
-        free(upload);
-        return status_error(TVMB_OUT_OF_MEMORY, "out of memory: no room for the weights on %s",
-                            home->name);
-    }
-    tvmb_status status = home->upload(home, *data, weights.data, weights.size);
-    if (status) {
-        home->free(home, *data);
-        free(upload);
-        return status;
-    }
-    *upload = (uploaded_weights){executable->uploads, home, *data};
-    executable->uploads = upload;
-    return NULL;
-}
-
 tvmb_status executable_constant(tvmb_executable *executable, uint32_t index, const device *home,
                                 tvmb_view *constant)
 {
     *constant = executable->loaded.content.constants[index];
-    if (home == &host_device)
-        return NULL;
+    return weights_on_device(&executable->derived, executable->loaded.weights, home, constant);
+}
 
-    uint8_t *weights;
-    pthread_mutex_lock(&executable->upload_lock);
-    tvmb_status status = weights_on_device(executable, home, &weights);
-    pthread_mutex_unlock(&executable->upload_lock);
-    if (!status)
-        constant->data = weights + ((uint8_t *)constant->data - executable->loaded.weights.data);
-    return status;
+tvmb_status executable_unpacked(tvmb_executable *executable, const tvmb_view *packed,
+                                const device *home, void **data)
+{
+    return weights_unpacked(&executable->derived, packed, home, data);
 }
 
 /* ---- Questions ---- */

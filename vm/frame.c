@@ -115,6 +115,14 @@ void frame_clear_outputs(frame *current)
     }
 }
 
+void frame_forget_plans(frame *current)
+{
+    for (size_t i = 0; i < site_count(current->function); i++) {
+        call_site_free(current->sites[i]);
+        current->sites[i] = NULL;
+    }
+}
+
 void frame_close(frame *current)
 {
     const image_function *function = current->function;
@@ -123,7 +131,6 @@ void frame_close(frame *current)
         tvmb_tensor_release(current->inputs[i].tensor);
     for (uint32_t i = 0; i < function->output_count; i++)
         tvmb_tensor_release(current->buffers[i].tensor);
-    for (size_t i = 0; i < site_count(function); i++)
-        call_site_free(current->sites[i]);
+    frame_forget_plans(current);
     free_arrays(current);
 }

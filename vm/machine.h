@@ -3,11 +3,13 @@
 #define TVMB_VM_MACHINE_H
 
 #include "kernels/base/context.h"
+#include "vm/dispatch.h"
 #include "vm/executable.h"
 #include "vm/list.h"
 #include "vm/tensor.h"
 
 typedef struct call_site call_site;
+typedef struct tuner tuner;
 
 /* A tensor that the caller has bound to an input or output. */
 typedef struct binding {
@@ -69,6 +71,12 @@ struct tvmb_vm {
     storage *scratch;
     tvmb_context context;
     atomic_bool cancelled;
+
+    tvmb_observer *observer;
+    void *observer_state;
+    tuner *tuner; /* while it is being tuned */
+    tuned_choices tuned;
+    text workload; /* kept, so that naming one allocates nothing */
 };
 
 /* ---- frame.c ---- */
@@ -78,6 +86,8 @@ TVMB_MUST_USE tvmb_status frame_open(tvmb_vm *vm, const image_function *function
 /* Drops whatever the registers hold. */
 void frame_reset(frame *current, memory_pool *pool);
 void frame_clear_outputs(frame *current);
+/* Has every call site choose and plan afresh. */
+void frame_forget_plans(frame *current);
 /* Its lists have been freed. */
 void frame_close(frame *current);
 
@@ -113,6 +123,12 @@ TVMB_MUST_USE tvmb_status run_call(tvmb_vm *vm, frame *current, const uint32_t *
 void call_site_free(call_site *site);
 /* Makes the kernels' scratch at least `size` bytes, and `wanted` if the limit allows. */
 TVMB_MUST_USE tvmb_status reserve_scratch(tvmb_vm *vm, int64_t size, int64_t wanted);
+TVMB_MUST_USE tvmb_status reserve_scratch_for(tvmb_vm *vm, const dispatch *ready);
+
+/* ---- tuner.c ---- */
+
+/* Runs a prepared call, which it may prepare anew for a trial of another kernel. */
+TVMB_MUST_USE tvmb_status tuner_run(tvmb_vm *vm, dispatch *ready);
 
 /* ---- interpreter.c ---- */
 

@@ -1,5 +1,6 @@
 runtime_sources += files(
     'call.c',
+    'dispatch.c',
     'executable.c',
     'frame.c',
     'interpreter.c',
@@ -9,6 +10,8 @@ runtime_sources += files(
     'signature.c',
     'tensor.c',
     'transfer.c',
+    'tuner.c',
     'value.c',
     'vm.c',
+    'weights.c',
 )

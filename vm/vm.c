@@ -33,8 +33,14 @@ static tvmb_status open_frames(tvmb_vm *vm)
 
 static tvmb_status start(tvmb_vm *vm, const tvmb_vm_options *options)
 {
-    TRY(registry_find_device(executable_registry(vm->executable), options->device,
-                             &vm->space.home));
+    const tvmb_registry *registry = executable_registry(vm->executable);
+    const tvmb_tuning *tuning = options->tuning;
+    TRY(registry_find_device(registry, options->device, &vm->space.home));
+    TRY(tuned_choices_add(&vm->tuned, registry, vm->space.home, vm->content->records,
+                          vm->content->record_count));
+    if (tuning)
+        TRY(tuned_choices_add(&vm->tuned, registry, vm->space.home, tuning->records,
+                              tuning->count));
     TRY(pool_create(vm->space.home, options->memory_limit, &vm->space.pool));
     vm->context = (tvmb_context){
         .threads = thread_pool_reserve(options->threads),
@@ -99,6 +105,8 @@ void tvmb_vm_free(tvmb_vm *vm)
         frame_close(current);
     pool_close(vm->space.pool);
     tvmb_executable_release(vm->executable);
+    free(vm->tuned.choices);
+    free(vm->workload.characters);
     free(vm->frames);
     free(vm->segments);
     free(vm);
@@ -254,6 +262,12 @@ tvmb_status tvmb_vm_invoke(tvmb_vm *vm, const char *function)
     if (tvmb_status_code(status) == TVMB_OUT_OF_MEMORY)
         drop_reserves(vm);
     return status;
+}
+
+void tvmb_vm_observe(tvmb_vm *vm, tvmb_observer *observer, void *state)
+{
+    vm->observer = observer;
+    vm->observer_state = state;
 }
 
 void tvmb_vm_cancel(tvmb_vm *vm)

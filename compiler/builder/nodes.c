@@ -3,8 +3,6 @@
 #include "compiler/ir/copy.h"
 #include "compiler/ir/named_ops.h"
 
-#include <string.h>
-
 static ir_builder *in_function(tvmb_builder *builder)
 {
     if (!builder->function)
@@ -46,66 +44,19 @@ tvmb_status tvmb_builder_constant(tvmb_builder *builder, const tvmb_tensor *tens
     return status;
 }
 
-/* ---- Attributes ---- */
-
-static int64_t position_of_word(ir_builder *b, const attribute_info *info, const char *word)
-{
-    for (int64_t i = 0; word && info->choices[i]; i++) {
-        if (strcmp(word, info->choices[i]) == 0)
-            return i;
-    }
-    ir_fail(b, TVMB_INVALID_ARGUMENT, "\"%s\" cannot be \"%s\"", info->name, word ? word : "");
-}
-
-static int_list read_integers(tvmb_builder *builder, const attribute_info *info,
-                              const tvmb_attribute *given)
-{
-    bool are_dims = info->kind == ATTRIBUTE_DIM || info->kind == ATTRIBUTE_DIMS;
-    int_list list = {0};
-    for (size_t i = 0; i < given->count; i++) {
-        int64_t item = given->integers[i];
-        ir_list_push(&builder->b, &list, are_dims ? builder_dim(builder, item) : item);
-    }
-    return list;
-}
-
-static void set_attribute(tvmb_builder *builder, const attribute_info *info,
-                          const tvmb_attribute *given, void *place)
-{
-    ir_builder *b = &builder->b;
-    int_list integers = read_integers(builder, info, given);
-    if (info->kind == ATTRIBUTE_PROGRAM)
-        ir_fail(b, TVMB_UNSUPPORTED, "\"%s\" is a program, which only fusion makes", info->name);
-    else if (info->kind == ATTRIBUTE_CHOICE)
-        *(int64_t *)place = position_of_word(b, info, given->word);
-    else if (info->kind == ATTRIBUTE_FLOAT && integers.count == 0)
-        *(double *)place = given->real;
-    else if (info->kind == ATTRIBUTE_INTS || info->kind == ATTRIBUTE_DIMS)
-        *(int_list *)place = integers;
-    else if (info->kind != ATTRIBUTE_FLOAT && integers.count == 1)
-        *(int64_t *)place = integers.at[0];
-    else
-        ir_fail(b, TVMB_INVALID_ARGUMENT, "\"%s\" takes %s", info->name,
-                info->kind == ATTRIBUTE_FLOAT ? "a real number" : "one integer");
-}
+/* ---- Ops ---- */
 
 static void *read_attributes_of(tvmb_builder *builder, const op_info *op,
                                 const tvmb_attribute *given)
 {
     char *attributes = arena_allocate(builder->b.memory, 1, op->attributes_size);
-    for (; given && given->name; given++) {
-        const attribute_info *info = op->schema;
-        while (info->name && strcmp(info->name, given->name) != 0)
-            info++;
-        if (!info->name)
-            ir_fail(&builder->b, TVMB_INVALID_ARGUMENT, "%s has no attribute \"%s\"", op->name,
-                    given->name);
-        set_attribute(builder, info, given, attributes + info->offset);
-    }
+    arena_check(builder->b.memory, op_set_attributes(op, given, attributes));
+    dim *slots[ATTRIBUTES_MAX_DIMS];
+    int count = attributes_find_dims(op->schema, attributes, slots);
+    for (int i = 0; i < count; i++)
+        builder_dim(builder, *slots[i]);
     return attributes;
 }
-
-/* ---- Ops ---- */
 
 typedef struct op_call {
     const char *name;
@@ -119,7 +70,7 @@ static void add_op(tvmb_builder *builder, void *argument)
     op_call *call = argument;
     ir_builder *b = in_function(builder);
     named_op op;
-    if (!named_op_find(call->name, &op))
+    if (!named_op_find(b->module, call->name, &op))
         ir_fail(b, TVMB_NOT_FOUND, "there is no op \"%s\"", call->name);
     const void *attributes = read_attributes_of(builder, &op.info, call->attributes);
     ir_values outputs = named_op_emit(b, &op, attributes, builder_values(builder, call->inputs));
@@ -199,7 +150,7 @@ tvmb_status tvmb_builder_read(tvmb_builder *builder, tvmb_value value, int64_t l
 }
 
 typedef struct check_call {
-    const char *relation;
+    tvmb_relation relation;
     tvmb_dim left;
     tvmb_dim right;
     const char *message;
@@ -209,8 +160,10 @@ static void add_check(tvmb_builder *builder, void *argument)
 {
     const check_call *call = argument;
     ir_builder *b = in_function(builder);
-    check_attributes check = {position_of_word(b, ir_op_info(IR_CHECK)->schema, call->relation),
-                              builder_dim(builder, call->left), builder_dim(builder, call->right)};
+    if (call->relation > TVMB_BROADCASTS)
+        ir_fail(b, TVMB_INVALID_ARGUMENT, "there is no relation %d", call->relation);
+    check_attributes check = {call->relation, builder_dim(builder, call->left),
+                              builder_dim(builder, call->right)};
     /* A region may never run, so there a check that must fail is no error yet. */
     if (b->depth > 0 &&
         dim_decide(b->dims, check.relation, check.left, check.right) != VERDICT_TRUE)
@@ -219,7 +172,7 @@ static void add_check(tvmb_builder *builder, void *argument)
         ir_require(b, check.relation, check.left, check.right, "%s", call->message);
 }
 
-tvmb_status tvmb_builder_check(tvmb_builder *builder, const char *relation, tvmb_dim left,
+tvmb_status tvmb_builder_check(tvmb_builder *builder, tvmb_relation relation, tvmb_dim left,
                                tvmb_dim right, const char *message)
 {
     return builder_run(builder, add_check, &(check_call){relation, left, right, message});

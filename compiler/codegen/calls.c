@@ -42,7 +42,7 @@ static void push_registers(generator *g, word_list *words, const reg *registers,
 static void emit_kernel(generator *g, const ir_node *node, const reg *inputs, int input_count,
                         const reg *outputs)
 {
-    const op_info *info = &op_table[node->op];
+    const op_info *info = node->info;
     void *attributes = arena_copy(&g->module->memory, node->attributes, info->attributes_size);
     dim *slots[ATTRIBUTES_MAX_DIMS];
     dim dims[ATTRIBUTES_MAX_DIMS];
@@ -54,7 +54,7 @@ static void emit_kernel(generator *g, const ir_node *node, const reg *inputs, in
 
     word_list words = {0};
     push_word(g, &words, OPCODE_CALL);
-    push_word(g, &words, pool_kernel(g->shared, node->op, attributes));
+    push_word(g, &words, pool_kernel(g->shared, info, attributes));
     push_registers(g, &words, inputs, input_count);
     push_registers(g, &words, outputs, node->output_count);
     push_dims(g, &words, dims, dim_count);

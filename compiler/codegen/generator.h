@@ -16,7 +16,7 @@ typedef struct pools {
 
 uint32_t pool_constant(pools *shared, const ir_value *constant);
 /* The dims among the attributes must be zero. */
-uint32_t pool_kernel(pools *shared, op_id op, const void *attributes);
+uint32_t pool_kernel(pools *shared, const op_info *op, const void *attributes);
 uint32_t pool_string(pools *shared, const char *string);
 
 typedef struct generator {

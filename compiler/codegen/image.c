@@ -19,10 +19,10 @@ uint32_t pool_constant(pools *shared, const ir_value *constant)
     return (uint32_t)known->number - 1;
 }
 
-uint32_t pool_kernel(pools *shared, op_id op, const void *attributes)
+uint32_t pool_kernel(pools *shared, const op_info *op, const void *attributes)
 {
-    const attribute_info *schema = op_table[op].schema;
-    uint64_t key[] = {op, attributes_hash(schema, attributes, 0)};
+    const attribute_info *schema = op->schema;
+    uint64_t key[] = {(uintptr_t)op, op_hash(op, attributes)};
     table_value *known = table_put(shared->memory, &shared->kernel_numbers, key, sizeof key);
     if (!known->number ||
         !attributes_equal(schema, shared->kernels.at[known->number - 1].attributes, attributes)) {

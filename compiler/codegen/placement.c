@@ -122,7 +122,7 @@ static bool may_be_reused(placements *all, const ir_value *value)
 
 static void place_call(placements *all, ir_node *node)
 {
-    const op_info *info = &op_table[node->op];
+    const op_info *info = node->info;
     for (int i = 0; i < node->input_count; i++) {
         if (info->dense_inputs >> i & 1)
             node->inputs[i] = dense_form(all, node->inputs[i]);
@@ -160,7 +160,7 @@ static void place_control(placements *all, ir_node *node)
 
 static void place_node(placements *all, ir_node *node)
 {
-    if (node->op < OP_COUNT)
+    if (ir_calls_kernel(node->op))
         place_call(all, node);
     else if (ir_is_view(node->op))
         place_view(all, node);

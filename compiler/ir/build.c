@@ -137,12 +137,12 @@ static _Noreturn void throw_with_operands(ir_builder *b, const ir_application *a
         ir_print_type(&operands, b->dims, applied->inputs[i]);
     }
     ir_fail(b, code == TVMB_UNSUPPORTED ? code : TVMB_INVALID_MODEL, "%s(%s): %s",
-            ir_op_info(applied->op)->name, arena_take_text(b->memory, &operands), complaint);
+            applied->info->name, arena_take_text(b->memory, &operands), complaint);
 }
 
 static tvmb_status infer_types(ir_builder *b, const ir_application *applied, tensor_type *outputs)
 {
-    const op_info *info = ir_op_info(applied->op);
+    const op_info *info = applied->info;
     TRY(attributes_verify(info->schema, applied->attributes));
 
     tensor_type inputs[OP_MAX_INPUTS];
@@ -157,7 +157,8 @@ static tvmb_status infer_types(ir_builder *b, const ir_application *applied, ten
                                          .attributes = applied->attributes,
                                          .inputs = inputs,
                                          .input_count = applied->input_count,
-                                         .outputs = outputs},
+                                         .outputs = outputs,
+                                         .op = info},
                                .b = b};
     return info->rule(&symbolic.query);
 }
@@ -228,14 +229,15 @@ static ir_value *emit_list_op(ir_builder *b, int op, const void *attributes,
     case IR_LIST_ERASE:
         return ir_list_erase(b, inputs[0], at->position);
     default:
-        ir_fail(b, TVMB_INTERNAL, "%s has a builder call of its own", ir_op_info(op)->name);
+        ir_fail(b, TVMB_INTERNAL, "%s has a builder call of its own",
+                ir_op_info(b->module, op)->name);
     }
 }
 
 void ir_emit_all(ir_builder *b, int op, const void *attributes, ir_value *const *inputs, int count,
                  ir_value **outputs)
 {
-    const op_info *info = ir_op_info(op);
+    const op_info *info = ir_op_info(b->module, op);
     if (count < info->min_inputs || count > info->max_inputs)
         ir_fail(b, TVMB_INVALID_MODEL, "%s cannot take %d operands", info->name, count);
     if (!info->rule) {
@@ -244,7 +246,7 @@ void ir_emit_all(ir_builder *b, int op, const void *attributes, ir_value *const 
     }
 
     tensor_type types[OP_MAX_OUTPUTS] = {0};
-    ir_application applied = {op, attributes, inputs, count, types};
+    ir_application applied = {op, info, attributes, inputs, count, types};
     tvmb_status status = infer_types(b, &applied, types);
     if (status)
         throw_with_operands(b, &applied, status);

@@ -167,7 +167,7 @@ static void copy_op(copier *c, ir_builder *b, const ir_node *node, ir_values inp
                     ir_value **outputs)
 {
     alignas(max_align_t) char attributes[ATTRIBUTES_MAX_SIZE];
-    const op_info *info = ir_op_info(node->op);
+    const op_info *info = node->info;
     memcpy(attributes, node->attributes, info->attributes_size);
     dim *slots[ATTRIBUTES_MAX_DIMS];
     int count = attributes_find_dims(info->schema, attributes, slots);

@@ -81,7 +81,7 @@ static bool all(comparison *c, value_test *test, ir_value *const *left, ir_value
 
 static bool same_attributes(comparison *c, const ir_node *left, const ir_node *right)
 {
-    const op_info *info = ir_op_info(left->op);
+    const op_info *info = left->info;
     alignas(max_align_t) char copies[2][ATTRIBUTES_MAX_SIZE];
     dim *slots[2][ATTRIBUTES_MAX_DIMS];
     memcpy(copies[0], left->attributes, info->attributes_size);
@@ -101,7 +101,9 @@ static bool same_region(comparison *c, const ir_region *left, const ir_region *r
 
 static bool same_node(comparison *c, const ir_node *left, const ir_node *right)
 {
-    bool same = left->op == right->op && left->input_count == right->input_count &&
+    bool same = strcmp(left->info->name, right->info->name) == 0 &&
+                left->info->attributes_size == right->info->attributes_size &&
+                left->input_count == right->input_count &&
                 left->output_count == right->output_count &&
                 all(c, same_use, left->inputs, right->inputs, (size_t)left->input_count) &&
                 same_attributes(c, left, right);

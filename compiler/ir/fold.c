@@ -12,7 +12,7 @@
 int64_t fold_result_size(const ir_application *applied)
 {
     int64_t total = 0;
-    for (int i = 0; i < ir_op_info(applied->op)->output_count; i++) {
+    for (int i = 0; i < applied->info->output_count; i++) {
         const tensor_type *type = &applied->types[i];
         int64_t size;
         if (!checked_product(type->rank, type->shape, (int64_t)tvmb_dtype_size(type->dtype),
@@ -26,8 +26,7 @@ int64_t fold_result_size(const ir_application *applied)
 static bool has_fixed_attributes(const ir_application *applied)
 {
     dim *slots[ATTRIBUTES_MAX_DIMS];
-    int count =
-        attributes_find_dims(ir_op_info(applied->op)->schema, (void *)applied->attributes, slots);
+    int count = attributes_find_dims(applied->info->schema, (void *)applied->attributes, slots);
     for (int i = 0; i < count; i++) {
         if (!dim_is_constant(*slots[i]))
             return false;
@@ -52,16 +51,18 @@ static bool run_kernel(ir_builder *b, const ir_application *applied, const tvmb_
                        const tvmb_view *outputs)
 {
     const tvmb_view *views[OP_MAX_INPUTS + OP_MAX_OUTPUTS];
-    tvmb_call call = {.attributes = applied->attributes,
+    const op_info *op = applied->info;
+    tvmb_call call = {.op = op,
+                      .attributes = applied->attributes,
                       .inputs = views,
                       .outputs = views + applied->input_count,
                       .input_count = applied->input_count,
-                      .output_count = op_table[applied->op].output_count,
+                      .output_count = op->output_count,
                       .threads = 1};
     for (int i = 0; i < call.input_count + call.output_count; i++)
         views[i] = i < call.input_count ? &inputs[i] : &outputs[i - call.input_count];
 
-    tvmb_status status = registry_run_once(b->module->registry, applied->op, &call);
+    tvmb_status status = registry_run_once(b->module->registry, &call);
     if (tvmb_status_code(status) == TVMB_OUT_OF_MEMORY)
         arena_throw(b->memory, status);
     bool succeeded = !status;
@@ -81,7 +82,7 @@ bool fold_run(ir_builder *b, const ir_application *applied, const tvmb_view *inp
         return true;
     }
 
-    for (int i = 0; i < ir_op_info(applied->op)->output_count; i++) {
+    for (int i = 0; i < applied->info->output_count; i++) {
         const tensor_type *type = &applied->types[i];
         outputs[i] = view_dense(NULL, type->dtype, type->rank, type->shape);
         outputs[i].data = arena_allocate(b->memory, (size_t)view_element_count(&outputs[i]),
@@ -97,8 +98,9 @@ bool fold_run(ir_builder *b, const ir_application *applied, const tvmb_view *inp
 
 bool fold_constants(ir_builder *b, const ir_application *applied, ir_value **outputs)
 {
-    const op_info *info = ir_op_info(applied->op);
-    if ((applied->op >= OP_COUNT && !ir_is_view(applied->op)) || (info->flags & OP_HAS_EFFECTS))
+    const op_info *info = applied->info;
+    if ((!ir_calls_kernel(applied->op) && !ir_is_view(applied->op)) ||
+        (info->flags & OP_HAS_EFFECTS))
         return false;
 
     for (int i = 0; i < applied->input_count; i++) {

@@ -7,6 +7,7 @@
 /* An op on operands that have passed its shape rule, which gave `types`. */
 typedef struct ir_application {
     int op;
+    const op_info *info;
     const void *attributes;
     ir_value *const *inputs;
     int input_count;

@@ -12,7 +12,8 @@
 typedef struct tvmb_module ir_module;
 typedef struct ir_node ir_node;
 
-/* A node's op is an op_id, or one of these, which need no kernel. */
+/* A node's op is an op_id; or one of these, which need no kernel; or, from IR_OP_COUNT up, one that
+ * was added to the module's registry. */
 typedef enum ir_op {
     IR_CONSTANT = OP_COUNT, /* no attributes: the value holds the data */
     IR_RESHAPE,             /* (x), shape_attributes */
@@ -73,10 +74,17 @@ typedef struct position_attributes {
     dim position;
 } position_attributes;
 
-/* The name, schema and operand limits of an op_id or ir_op. */
-const op_info *ir_op_info(int op);
-/* IR_OP_COUNT for an unknown name. */
-int ir_op_from_name(const char *name);
+/* The name, schema and operand limits of any op. */
+const op_info *ir_op_info(const ir_module *module, int op);
+/* -1 for an unknown name. */
+int ir_op_from_name(const ir_module *module, const char *name);
+/* The op at this index of the registry, or -1 for -1. */
+int ir_op_from_registry(int index);
+
+static inline bool ir_calls_kernel(int op)
+{
+    return op < OP_COUNT || op >= IR_OP_COUNT;
+}
 
 /* The rank of a list that has never held an item. */
 enum {
@@ -112,6 +120,7 @@ typedef struct ir_region {
 
 struct ir_node {
     int op;
+    const op_info *info;
     void *attributes;
     ir_value **inputs;
     ir_value **outputs;
@@ -154,6 +163,7 @@ struct tvmb_module {
     tvmb_registry *registry;
     ARRAY(ir_function *) functions;
     ARRAY(ir_metadata) metadata;
+    const tvmb_compile_options *options; /* while passes run */
     uint32_t value_count;
     atomic_int references;
 };

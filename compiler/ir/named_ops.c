@@ -142,16 +142,16 @@ static named_op elementwise(function_id function)
 
 /* ---- Any of them ---- */
 
-bool named_op_find(const char *name, named_op *op)
+bool named_op_find(const ir_module *module, const char *name, named_op *op)
 {
     for (size_t i = 0; i < COUNT_OF(compositions); i++) {
         *op = compositions[i];
         if (strcmp(name, op->info.name) == 0)
             return true;
     }
-    int primitive = ir_op_from_name(name);
-    if (primitive != IR_OP_COUNT) {
-        *op = (named_op){*ir_op_info(primitive), .id = primitive};
+    int primitive = ir_op_from_name(module, name);
+    if (primitive >= 0) {
+        *op = (named_op){*ir_op_info(module, primitive), .id = primitive};
         return primitive != IR_CONSTANT && op->info.output_count > 0;
     }
     function_id function = function_from_name(name);

@@ -12,7 +12,7 @@ typedef struct named_op {
 } named_op;
 
 /* False for an unknown name, and for the ops that have builder calls of their own. */
-bool named_op_find(const char *name, named_op *op);
+bool named_op_find(const ir_module *module, const char *name, named_op *op);
 ir_values named_op_emit(ir_builder *b, const named_op *op, const void *attributes,
                         ir_values inputs);
 

@@ -45,7 +45,8 @@ ir_node *ir_add_node(ir_builder *b, int op, const void *attributes, ir_value *co
     ir_node *node = ARENA_NEW(b->memory, ir_node, 1);
     *node = (ir_node){
         .op = op,
-        .attributes = copy_attributes(b->memory, ir_op_info(op), attributes),
+        .info = ir_op_info(b->module, op),
+        .attributes = copy_attributes(b->memory, ir_op_info(b->module, op), attributes),
         .inputs = ARENA_NEW(b->memory, ir_value *, input_count),
         .outputs = ARENA_NEW(b->memory, ir_value *, output_count),
         .input_count = input_count,
@@ -97,7 +98,7 @@ void ir_bind_varying_axes(ir_builder *b, ir_value *value)
 void ir_visit_dims(const ir_node *node, dim_visitor *visit, void *state)
 {
     dim *slots[ATTRIBUTES_MAX_DIMS];
-    int count = attributes_find_dims(ir_op_info(node->op)->schema, node->attributes, slots);
+    int count = attributes_find_dims(node->info->schema, node->attributes, slots);
     for (int i = 0; i < count; i++)
         visit(state, *slots[i]);
     for (int i = 0; i < node->output_count; i++) {
@@ -137,5 +138,5 @@ bool ir_has_effects(const ir_node *node)
                 return true;
         }
     }
-    return ir_op_info(node->op)->flags & OP_HAS_EFFECTS;
+    return node->info->flags & OP_HAS_EFFECTS;
 }

@@ -2,6 +2,7 @@
  */
 #include "compiler/ir/ir.h"
 #include "kernels/base/checked.h"
+#include "kernels/registry/registry.h"
 
 #include <limits.h>
 #include <string.h>
@@ -165,15 +166,23 @@ static const op_info compiler_ops[IR_OP_COUNT - OP_COUNT] = {
 };
 /* clang-format on */
 
-const op_info *ir_op_info(int op)
+const op_info *ir_op_info(const ir_module *module, int op)
 {
-    return op < OP_COUNT ? &op_table[op] : &compiler_ops[op - OP_COUNT];
+    if (!ir_calls_kernel(op))
+        return &compiler_ops[op - OP_COUNT];
+    return registry_op(module->registry, op < OP_COUNT ? op : op - IR_OP_COUNT + OP_COUNT);
 }
 
-int ir_op_from_name(const char *name)
+int ir_op_from_registry(int index)
 {
-    int op = 0;
-    while (op < IR_OP_COUNT && strcmp(ir_op_info(op)->name, name) != 0)
-        op++;
-    return op;
+    return index < OP_COUNT ? index : index - OP_COUNT + IR_OP_COUNT;
+}
+
+int ir_op_from_name(const ir_module *module, const char *name)
+{
+    for (int op = OP_COUNT; op < IR_OP_COUNT; op++) {
+        if (strcmp(compiler_ops[op - OP_COUNT].name, name) == 0)
+            return op;
+    }
+    return ir_op_from_registry(registry_find_op(module->registry, name));
 }

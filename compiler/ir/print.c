@@ -123,7 +123,7 @@ static void print_check(printer *p, const check_attributes *check)
 
 static void print_operation(printer *p, const ir_node *node)
 {
-    const op_info *info = ir_op_info(node->op);
+    const op_info *info = node->info;
     function_id function = ir_function_of(node);
     print_definitions(p, node->outputs, (size_t)node->output_count, true);
     text_append(p->out, "%s%s(", node->output_count ? " = " : "",

@@ -24,11 +24,11 @@ static ir_value *packed_constant(ir_builder *b, table *packed, const ir_value *w
 
 static ir_value *pack(ir_builder *b, ir_node *node, void *packed)
 {
-    for (int i = 0; i < node->input_count && node->op < OP_COUNT; i++) {
+    for (int i = 0; i < node->input_count; i++) {
         const ir_value *weights = node->inputs[i];
-        if (op_table[node->op].packed_inputs >> i & 1 && weights->data &&
-            weights->dtype == TVMB_F32 && weights->layout == TVMB_LAYOUT_STRIDED &&
-            ir_static_count(weights) > 0 && (node->op != OP_MATMUL || weights->rank == 2))
+        if (node->info->packed_inputs >> i & 1 && weights->data && weights->dtype == TVMB_F32 &&
+            weights->layout == TVMB_LAYOUT_STRIDED && ir_static_count(weights) > 0 &&
+            (node->op != OP_MATMUL || weights->rank == 2))
             node->inputs[i] = packed_constant(b, packed, weights);
     }
     return NULL;

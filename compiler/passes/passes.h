@@ -4,8 +4,8 @@
 
 #include "compiler/ir/ir.h"
 
-/* Runs the pipeline of this level. */
-void optimize(ir_module *module, tvmb_optimization level);
+/* Runs the passes that the options choose. */
+void optimize(ir_module *module, const tvmb_compile_options *options);
 
 /* Merges nodes that compute the same thing, then removes dead code. */
 void tidy(ir_module *module);

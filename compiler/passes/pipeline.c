@@ -1,42 +1,96 @@
-/* The order of the passes, and the level at which each starts to run. */
+/* The passes by name, their usual order, and running a choice of them. */
 #include "compiler/passes/passes.h"
 
+#include <string.h>
+
 typedef struct pass {
-    tvmb_optimization level;
+    tvmb_pass described;
     void (*run)(ir_module *module);
 } pass;
 
 /* clang-format off */
-static const pass pipeline[] = {
-    {TVMB_OPTIMIZE_NONE,  tidy},
-    {TVMB_OPTIMIZE_BASIC, simplify_control},
-    {TVMB_OPTIMIZE_BASIC, simplify},
-    {TVMB_OPTIMIZE_BASIC, fold_weights},
-    {TVMB_OPTIMIZE_BASIC, sink_transposes},
-    {TVMB_OPTIMIZE_BASIC, simplify},
-    {TVMB_OPTIMIZE_BASIC, tidy},
-    {TVMB_OPTIMIZE_FULL,  recognize_activations}, /* before their constants go into weights */
-    {TVMB_OPTIMIZE_FULL,  recognize_norms},
-    {TVMB_OPTIMIZE_FULL,  recognize_attention},
-    {TVMB_OPTIMIZE_BASIC, fold_into_products},
-    {TVMB_OPTIMIZE_NONE,  grow_along_first_axis},
-    {TVMB_OPTIMIZE_BASIC, simplify},
-    {TVMB_OPTIMIZE_FULL,  tidy}, /* each layer's attention has made the same mask */
-    {TVMB_OPTIMIZE_BASIC, hoist_invariants}, /* before fusion ties invariants to what varies */
-    {TVMB_OPTIMIZE_FULL,  fuse},
-    {TVMB_OPTIMIZE_FULL,  combine_parallel_matmul},
-    {TVMB_OPTIMIZE_FULL,  use_winograd},
-    {TVMB_OPTIMIZE_BASIC, pack_weights},
-    {TVMB_OPTIMIZE_BASIC, tidy},
+#define PASS(run, name, level, description) {{name, description, TVMB_OPTIMIZE_##level}, run}
+
+static const pass passes[] = {
+    PASS(tidy, "tidy", BASIC, "Merges common subexpressions and removes dead code."),
+    PASS(simplify_control, "simplify-control", BASIC, "Removes what branches and loops pass on unchanged."),
+    PASS(simplify, "simplify", BASIC, "Removes identities and needless broadcasts."),
+    PASS(fold_weights, "fold-weights", BASIC, "Folds large constants, unless they would grow much."),
+    PASS(sink_transposes, "sink-transposes", BASIC, "Keeps a convolutional network channels-last."),
+    PASS(recognize_activations, "recognize-activations", FULL, "Finds the sigmoid and both forms of GELU."),
+    PASS(recognize_norms, "recognize-norms", FULL, "Finds softmax, layer norm and RMS norm."),
+    PASS(recognize_attention, "recognize-attention", FULL, "Finds attention, with its scale and mask."),
+    PASS(fold_into_products, "fold-into-products", BASIC, "Folds batch norms, scales and zero padding into weights."),
+    PASS(grow_along_first_axis, "grow-in-place", BASIC, "Lays out what a loop lengthens so that it grows in place."),
+    PASS(hoist_invariants, "hoist-invariants", BASIC, "Moves invariant work out of loops."),
+    PASS(combine_parallel_matmul, "combine-parallel-matmul", FULL, "Makes one product of those that share a left operand."),
+    PASS(fuse, "fuse", FULL, "Joins elementwise chains into programs, epilogues and prologues."),
+    PASS(use_winograd, "use-winograd", FULL, "Transforms 3x3 convolutions where that is faster."),
+    PASS(pack_weights, "pack-weights", BASIC, "Stores weights in the layout that the kernels read."),
+};
+
+static const char *const pipeline[] = {
+    "tidy",
+    "simplify-control",
+    "simplify",
+    "fold-weights",
+    "sink-transposes",
+    "simplify",
+    "tidy",
+    "recognize-activations", /* before their constants can be folded into weights */
+    "recognize-norms",
+    "recognize-attention",
+    "fold-into-products",
+    "grow-in-place",
+    "simplify",
+    "tidy", /* each layer's attention has made the same mask */
+    "hoist-invariants", /* before fusion ties invariants to what varies */
+    "combine-parallel-matmul",
+    "fuse",
+    "use-winograd",
+    "pack-weights",
+    "tidy",
+    NULL,
 };
 /* clang-format on */
 
-void optimize(ir_module *module, tvmb_optimization level)
+const tvmb_pass *tvmb_compiler_pass(size_t index)
 {
-    if (level == TVMB_OPTIMIZE_DEFAULT)
-        level = TVMB_OPTIMIZE_FULL;
-    for (size_t i = 0; i < COUNT_OF(pipeline); i++) {
-        if (pipeline[i].level <= level)
-            pipeline[i].run(module);
+    return index < COUNT_OF(passes) ? &passes[index].described : NULL;
+}
+
+static const pass *pass_named(ir_module *module, const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(passes); i++) {
+        if (strcmp(name, passes[i].described.name) == 0)
+            return &passes[i];
     }
+    text message = {0};
+    text_append(&message, "there is no pass ");
+    text_append_quoted(&message, name);
+    for (size_t i = 0; i < COUNT_OF(passes); i++)
+        text_append(&message, "%s%s", i ? ", " : "; the passes are ", passes[i].described.name);
+    arena_throw(&module->memory, text_to_error(&message, TVMB_NOT_FOUND));
+}
+
+void optimize(ir_module *module, const tvmb_compile_options *options)
+{
+    bool disabled[COUNT_OF(passes)] = {0};
+    for (const char *const *name = options->disabled_passes; name && *name; name++)
+        disabled[pass_named(module, *name) - passes] = true;
+    bool takes_all = options->passes || options->optimization == TVMB_OPTIMIZE_DEFAULT;
+    tvmb_optimization level = takes_all ? TVMB_OPTIMIZE_FULL : options->optimization;
+
+    /* Passes and code generation alike rely on exact counts of uses. */
+    remove_dead_code(module);
+    module->options = options;
+    for (const char *const *name = options->passes ? options->passes : pipeline; *name; name++) {
+        const pass *next = pass_named(module, *name);
+        if (next->described.level > level || disabled[next - passes])
+            continue;
+        next->run(module);
+        if (options->after_pass)
+            arena_check(&module->memory, options->after_pass(*name, module, options->state));
+    }
+    module->options = NULL;
 }

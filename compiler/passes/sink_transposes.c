@@ -131,7 +131,7 @@ static ir_value *sink_past_op(ir_builder *b, const ir_node *node, channels_last 
         return NULL;
 
     alignas(max_align_t) char attributes[ATTRIBUTES_MAX_SIZE];
-    memcpy(attributes, node->attributes, ir_op_info(node->op)->attributes_size);
+    memcpy(attributes, node->attributes, node->info->attributes_size);
     int moved = reorder_attributes(node, attributes, order);
     if (moved < first)
         return NULL;

@@ -108,7 +108,7 @@ static void describe_constant(node_key *key, const ir_value *constant)
 
 static node_key key_of(const ir_node *node)
 {
-    uint64_t hash = attributes_hash(ir_op_info(node->op)->schema, node->attributes, 0);
+    uint64_t hash = attributes_hash(node->info->schema, node->attributes, 0);
     node_key key = {{node->op, (int64_t)hash}, 2};
     for (int i = 0; i < node->input_count; i++)
         key.words[key.count++] = node->inputs[i]->id;
@@ -149,7 +149,7 @@ static void merge_node(arena *memory, table *seen, const scope *here, ir_node *n
     table_value *entry = table_put(memory, seen, key.words, key.count * sizeof *key.words);
     const ir_node *earlier = entry->pointer;
     if (!earlier || !is_visible(here, earlier) ||
-        !attributes_equal(ir_op_info(node->op)->schema, earlier->attributes, node->attributes)) {
+        !attributes_equal(node->info->schema, earlier->attributes, node->attributes)) {
         entry->pointer = node;
         return;
     }

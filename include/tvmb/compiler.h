@@ -3,7 +3,7 @@
 #ifndef TVMB_COMPILER_H
 #define TVMB_COMPILER_H
 
-#include <tvmb/runtime.h>
+#include <tvmb/kernel.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -30,7 +30,7 @@ typedef struct tvmb_input_override {
 typedef struct tvmb_import_options {
     size_t size;
     tvmb_format format;
-    tvmb_registry *registry; /* the kernels that fold constants; NULL for the built-in ones */
+    tvmb_registry *registry; /* its ops, and the kernels that fold; NULL for the built-in */
     const char *directory;   /* where external weights lie; NULL for beside the model's file */
     const tvmb_input_override *overrides;
     size_t override_count;
@@ -66,6 +66,12 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_module_bind(const tvmb_module *module, c
 /* Whether two modules hold the same graphs, whatever their values and symbols are called. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_module_equal(const tvmb_module *left,
                                                      const tvmb_module *right, bool *equal);
+/* Equal modules have equal hashes. `with_names` adds what else a caller of the compiled model can
+ * see: the names of inputs, outputs and sizes, the metadata, and the messages of checks. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_module_hash(const tvmb_module *module, bool with_names,
+                                                    uint64_t *hash);
+
+/* ---- Compiling ---- */
 
 typedef enum tvmb_optimization {
     TVMB_OPTIMIZE_DEFAULT = 0, /* the same as TVMB_OPTIMIZE_FULL */
@@ -74,9 +80,37 @@ typedef enum tvmb_optimization {
     TVMB_OPTIMIZE_FULL = 3,    /* -O2 */
 } tvmb_optimization;
 
+/* The library owns it, and later versions may add fields. */
+typedef struct tvmb_pass {
+    const char *name;
+    const char *description;
+    tvmb_optimization level; /* the lowest at which it runs */
+} tvmb_pass;
+
+/* Lists the passes; NULL past the last. */
+TVMB_API const tvmb_pass *tvmb_compiler_pass(size_t index);
+
+/* A matrix product, whose right operand is `depth` by `width`. A size that is not fixed is -1. */
+typedef struct tvmb_product {
+    const char *source;
+    int64_t depth;
+    int64_t width;
+} tvmb_product;
+
 typedef struct tvmb_compile_options {
     size_t size;
     tvmb_optimization optimization;
+    /* Lists of names, which end with NULL. */
+    const char *const *passes; /* to run in this order, in place of the level's */
+    const char *const *disabled_passes;
+
+    /* Is lent the graph after each pass, to print or save. An error stops the compilation. */
+    tvmb_status (*after_pass)(const char *pass, const tvmb_module *module, void *state);
+    /* Can veto each group that combine-parallel-matmul would make one product of. */
+    bool (*may_combine)(const tvmb_product *products, size_t count, void *state);
+    void *state;
+
+    const tvmb_tuning *tuning; /* records for the executable to carry */
 } tvmb_compile_options;
 
 /* Makes the module that tvmb_compile would generate code from. */
@@ -88,6 +122,10 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_compile(const tvmb_module *module,
                                                 const tvmb_compile_options *options,
                                                 tvmb_executable **executable);
 
+/* Adds the records of a file, or none if it is damaged. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_tuning_load(tvmb_tuning *tuning, const char *path);
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_tuning_save(const tvmb_tuning *tuning, const char *path);
+
 /* ---- Building a module ----
  *
  * A builder makes the graphs of the JSON form, a node at a time, and belongs to one thread at a
@@ -95,11 +133,9 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_compile(const tvmb_module *module,
 
 typedef struct tvmb_builder tvmb_builder;
 
-/* A tensor or a list of tensors. It is valid until the region or function that made it ends. */
+/* A tensor or a list of tensors. Like a symbol, it is valid until the region or function that made
+ * it ends. */
 typedef int64_t tvmb_value;
-/* A size or other integer. From -2^62 up it is that very number; below, it stands for a formula,
- * which is valid as long as its symbols are. Equal dims have equal values. */
-typedef int64_t tvmb_dim;
 
 /* Arrays that the builder gives out live as long as it does. */
 typedef struct tvmb_values {
@@ -114,16 +150,7 @@ typedef struct tvmb_value_type {
     bool is_list;
 } tvmb_value_type;
 
-/* Give the field that suits the attribute. */
-typedef struct tvmb_attribute {
-    const char *name;
-    const int64_t *integers; /* one integer, bool, dtype or dim, or a list of them */
-    size_t count;
-    double real;
-    const char *word; /* one of several choices */
-} tvmb_attribute;
-
-/* The registry has the kernels that fold constants; NULL gives the built-in ones. */
+/* The registry has the ops, and the kernels that fold constants; NULL gives the built-in ones. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_create(tvmb_registry *registry,
                                                        tvmb_builder **builder);
 /* After this the builder can only be freed. */
@@ -170,9 +197,9 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_formula(tvmb_builder *builder, c
  * of a list. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_read(tvmb_builder *builder, tvmb_value value,
                                                      int64_t low, int64_t high, tvmb_dim *result);
-/* Makes a run fail with the message unless `left` is "equal" to, is "at_most" or "broadcasts" with
- * `right`. If every run would fail, this call does. */
-TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_check(tvmb_builder *builder, const char *relation,
+/* Makes a run fail with the message unless the relation holds. If every run would, this call does.
+ */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_builder_check(tvmb_builder *builder, tvmb_relation relation,
                                                       tvmb_dim left, tvmb_dim right,
                                                       const char *message);
 

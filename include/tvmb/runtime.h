@@ -160,12 +160,14 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_executable_disassemble(const tvmb_execut
 
 /* Runs one executable. It belongs to one thread at a time. */
 typedef struct tvmb_vm tvmb_vm;
+typedef struct tvmb_tuning tvmb_tuning; /* see kernel.h */
 
 typedef struct tvmb_vm_options {
     size_t size;
-    const char *device;  /* NULL for "cpu" */
-    int threads;         /* 0 for as many as the process may use */
-    size_t memory_limit; /* bytes of tensors and scratch; 0 for no limit */
+    const char *device;        /* NULL for "cpu" */
+    int threads;               /* 0 for as many as the process may use */
+    size_t memory_limit;       /* bytes of tensors and scratch; 0 for no limit */
+    const tvmb_tuning *tuning; /* records to add to the executable's own; copied */
 } tvmb_vm_options;
 
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_create(tvmb_executable *executable,

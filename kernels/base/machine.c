@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 /* What does not fit is dropped, and a file that cannot be read is empty. */
@@ -100,4 +101,30 @@ int64_t machine_level2_size(void)
     size = size > 0 ? size : 512 << 10;
     atomic_store_explicit(&known, size, memory_order_relaxed);
     return size;
+}
+
+/* A virtual machine may give only a brand as its name, so the numbers of the model follow. */
+cpu_name machine_cpu_name(void)
+{
+    static const char *const keys[] = {"\nmodel name\t", "\ncpu family\t", "\nmodel\t",
+                                       "\nCPU implementer\t", "\nCPU part\t"};
+    char text[4096];
+    read_small_file("/proc", "cpuinfo", text, sizeof text);
+    cpu_name name = {""};
+    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
+        const char *line = strstr(text, keys[i]);
+        const char *value = line ? strstr(line, ": ") : NULL;
+        size_t length = strlen(name.text);
+        if (value)
+            snprintf(name.text + length, sizeof name.text - length, "%s%.*s", length ? " " : "",
+                     (int)strcspn(value + 2, "\n"), value + 2);
+    }
+    return name;
+}
+
+double machine_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }

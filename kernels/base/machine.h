@@ -14,4 +14,14 @@ int machine_cgroup_cpus(const char *root, const char *group);
 /* The bytes of one core's second-level cache, or a modest guess. */
 int64_t machine_level2_size(void);
 
+typedef struct cpu_name {
+    char text[160];
+} cpu_name;
+
+/* Tells one model of CPU from another, as in "AMD EPYC 25 1". Tuning records rely on this form. */
+cpu_name machine_cpu_name(void);
+
+/* Since some fixed moment. */
+double machine_seconds(void);
+
 #endif

@@ -68,8 +68,7 @@ static bool supports(const tvmb_call *call)
     tvmb_dtype dtype = call->outputs[0]->dtype;
     blas_product product;
     walk batches;
-    if ((dtype != TVMB_F32 && dtype != TVMB_F64) ||
-        call->inputs[1]->layout != TVMB_LAYOUT_STRIDED || !read_product(call, &product, &batches))
+    if ((dtype != TVMB_F32 && dtype != TVMB_F64) || !read_product(call, &product, &batches))
         return false;
     double work = (double)product.rows * product.columns * product.depth;
     return work >= (dtype == TVMB_F32 ? LEAST_F32_WORK : LEAST_F64_WORK) && blas_open();

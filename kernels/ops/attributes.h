@@ -42,6 +42,9 @@ enum {
     ATTRIBUTES_MAX_DIMS = 4 * TVMB_MAX_RANK,
 };
 
+/* NULL if there is none of that name. */
+const attribute_info *attributes_find(const attribute_info *schema, const char *name);
+
 /* Checks what the schema can tell: counts, choices, dtypes and programs. */
 TVMB_MUST_USE tvmb_status attributes_verify(const attribute_info *schema, const void *attributes);
 

@@ -138,9 +138,9 @@ static tvmb_status check_dims(const op_info *info, const void *attributes)
     return NULL;
 }
 
-tvmb_status op_output_types(op_id op, const tvmb_call *call, tensor_type outputs[OP_MAX_OUTPUTS])
+tvmb_status op_output_types(const tvmb_call *call, tensor_type outputs[OP_MAX_OUTPUTS])
 {
-    const op_info *info = &op_table[op];
+    const op_info *info = call->op;
     if (call->input_count < info->min_inputs || call->input_count > info->max_inputs ||
         call->output_count != info->output_count)
         return REFUSE("%s cannot have %d inputs and %d outputs", info->name, call->input_count,
@@ -154,16 +154,25 @@ tvmb_status op_output_types(op_id op, const tvmb_call *call, tensor_type outputs
     }
 
     integer_query query = {{apply_to_integers, require_of_integers, call->attributes, inputs,
-                            call->input_count, outputs}};
+                            call->input_count, outputs, info}};
     TRY(info->rule(&query.base));
     return query.overflowed ? too_large() : NULL;
 }
 
-tvmb_status op_check_call(op_id op, const tvmb_call *call)
+tvmb_status op_check_call(const tvmb_call *call)
 {
     tensor_type outputs[OP_MAX_OUTPUTS] = {0};
-    TRY(op_output_types(op, call, outputs));
+    TRY(op_output_types(call, outputs));
     for (int i = 0; i < call->output_count; i++)
         TRY(check_output(call->outputs[i], &outputs[i], i));
     return NULL;
+}
+
+bool call_has_work(const tvmb_call *call)
+{
+    for (int i = 0; i < call->output_count; i++) {
+        if (view_element_count(call->outputs[i]))
+            return true;
+    }
+    return false;
 }

@@ -1,4 +1,5 @@
 /* The op table, with the schema of each op's attributes. */
+#include "kernels/base/hash.h"
 #include "kernels/ops/rules.h"
 
 #include <string.h>
@@ -105,6 +106,11 @@ const op_info op_table[OP_COUNT] = {
                        .dense_inputs = FIRST | SECOND | THIRD},
 };
 /* clang-format on */
+
+uint64_t op_hash(const op_info *op, const void *attributes)
+{
+    return attributes_hash(op->schema, attributes, XXH3_64bits(op->name, strlen(op->name)));
+}
 
 op_id op_from_name(const char *name)
 {

@@ -282,7 +282,7 @@ typedef enum op_flag {
     OP_HAS_EFFECTS = 4, /* never merged, moved or dropped */
 } op_flag;
 
-typedef struct op_info {
+typedef struct tvmb_op {
     const char *name;
     int min_inputs;
     int max_inputs;
@@ -300,10 +300,18 @@ extern const op_info op_table[OP_COUNT];
 /* OP_COUNT for an unknown name. */
 op_id op_from_name(const char *name);
 
-/* Checks a call's operands against the op: their number, layouts, density, and the shape rule. */
-TVMB_MUST_USE tvmb_status op_check_call(op_id op, const tvmb_call *call);
+/* Sets those that are given, in a list that ends with a NULL name or is NULL. */
+TVMB_MUST_USE tvmb_status op_set_attributes(const op_info *op, const tvmb_attribute *given,
+                                            void *attributes);
+/* Identifies the op with these attributes, fused programs included. */
+uint64_t op_hash(const op_info *op, const void *attributes);
+
+/* Checks a call's operands against its op: their number, layouts, density, and the shape rule. */
+TVMB_MUST_USE tvmb_status op_check_call(const tvmb_call *call);
 /* Checks all but the outputs themselves, and gives the types that they must have. */
-TVMB_MUST_USE tvmb_status op_output_types(op_id op, const tvmb_call *call,
+TVMB_MUST_USE tvmb_status op_output_types(const tvmb_call *call,
                                           tensor_type outputs[OP_MAX_OUTPUTS]);
+/* Whether some output has elements. No kernel is given any other call. */
+bool call_has_work(const tvmb_call *call);
 
 #endif

@@ -5,30 +5,28 @@
 
 #include "kernels/ops/attributes.h"
 
-typedef struct tensor_type {
-    tvmb_dtype dtype;
-    int rank;
-    dim shape[TVMB_MAX_RANK];
-} tensor_type;
+#include <tvmb/kernel.h>
+
+typedef tvmb_type tensor_type;
 
 /* These mean what kernels/base/integer.h says. Comparisons give 0 or 1. */
 typedef enum dim_operation {
-    DIM_ADD,
-    DIM_SUBTRACT,
-    DIM_MULTIPLY,
-    DIM_FLOOR_DIVIDE,
-    DIM_MODULO,
-    DIM_MIN,
-    DIM_MAX,
-    DIM_BROADCAST,
+    DIM_ADD = TVMB_ADD,
+    DIM_SUBTRACT = TVMB_SUBTRACT,
+    DIM_MULTIPLY = TVMB_MULTIPLY,
+    DIM_FLOOR_DIVIDE = TVMB_FLOOR_DIVIDE,
+    DIM_MODULO = TVMB_MODULO,
+    DIM_MIN = TVMB_MIN,
+    DIM_MAX = TVMB_MAX,
+    DIM_BROADCAST = TVMB_BROADCAST,
     DIM_LESS,
     DIM_EQUAL,
 } dim_operation;
 
 typedef enum dim_relation {
-    RELATION_EQUAL,
-    RELATION_AT_MOST,
-    RELATION_BROADCASTS, /* equal, or either is 1 */
+    RELATION_EQUAL = TVMB_EQUAL,
+    RELATION_AT_MOST = TVMB_AT_MOST,
+    RELATION_BROADCASTS = TVMB_BROADCASTS,
 } dim_relation;
 
 typedef struct shape_query shape_query;
@@ -44,6 +42,7 @@ struct shape_query {
     const tensor_type *inputs;
     int input_count; /* within the op's limits */
     tensor_type *outputs;
+    const tvmb_op *op;
 };
 
 /* Checks everything that the op's kernels rely on, and fills in the outputs. */

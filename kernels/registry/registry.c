@@ -1,7 +1,8 @@
-/* The registry: each op's implementations by falling priority, and the devices that they run on. */
+/* The registry: its ops, their implementations by falling priority, and the devices they run on. */
 #include "kernels/registry/registry.h"
 
 #include "kernels/registry/builtin.h"
+#include "kernels/registry/custom_op.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -11,16 +12,17 @@ enum {
     MAX_DEVICES = 16
 };
 
-/* Entries never move, so a listed implementation stays valid while others are added. */
-typedef struct entry {
-    struct entry *next;
-    tvmb_implementation implementation;
-} entry;
+typedef struct added_op {
+    custom_op *op;
+    const listed_kernel *kernels;
+} added_op;
 
 struct tvmb_registry {
     atomic_size_t references;
     tvmb_isa isa;
-    entry *entries[OP_COUNT];
+    const listed_kernel *kernels[OP_COUNT];
+    added_op *added;
+    int added_count;
     int device_count;
     const device *devices[MAX_DEVICES];
 };
@@ -36,7 +38,7 @@ static tvmb_status add_builtins(tvmb_registry *registry)
     TRY(registry_add_device(registry, &host_device));
     for (size_t table = 0; builtin_tables[table]; table++) {
         for (size_t row = 0; builtin_tables[table][row]; row++)
-            TRY(tvmb_registry_add(registry, builtin_tables[table][row]));
+            TRY(registry_add_native(registry, builtin_tables[table][row]));
     }
     return NULL;
 }
@@ -68,31 +70,120 @@ tvmb_status registry_acquire(tvmb_registry *given, tvmb_registry **registry)
     return NULL;
 }
 
+static void free_kernels(const listed_kernel *kernel)
+{
+    for (const listed_kernel *next; kernel; kernel = next) {
+        next = kernel->next;
+        free((void *)kernel);
+    }
+}
+
 void tvmb_registry_release(tvmb_registry *registry)
 {
     if (!registry || atomic_fetch_sub(&registry->references, 1) > 1)
         return;
-    for (op_id op = 0; op < OP_COUNT; op++) {
-        while (registry->entries[op]) {
-            entry *first = registry->entries[op];
-            registry->entries[op] = first->next;
-            free(first);
-        }
+    for (op_id op = 0; op < OP_COUNT; op++)
+        free_kernels(registry->kernels[op]);
+    for (int i = 0; i < registry->added_count; i++) {
+        free_kernels(registry->added[i].kernels);
+        free(registry->added[i].op);
     }
+    free(registry->added);
     free(registry);
 }
 
-static tvmb_status check_new(const tvmb_registry *registry, const tvmb_implementation *added,
-                             op_id *op)
+/* ---- Ops ---- */
+
+const op_info *registry_op(const tvmb_registry *registry, int index)
 {
-    if (!added->op || !added->name || !added->run)
-        return status_error(TVMB_INVALID_ARGUMENT,
-                            "an implementation needs `op`, `name` and `run`");
-    *op = op_from_name(added->op);
-    if (*op == OP_COUNT)
-        return status_error(TVMB_NOT_FOUND, "there is no op \"%s\" for \"%s\" to implement",
-                            added->op, added->name);
-    for (const entry *old = registry->entries[*op]; old; old = old->next) {
+    if (index < 0 || index >= OP_COUNT + registry->added_count)
+        return NULL;
+    return index < OP_COUNT ? &op_table[index] : &registry->added[index - OP_COUNT].op->info;
+}
+
+/* Each op's versions are kept in no order, so this says whether one beats the best so far. */
+static bool is_newer(const tvmb_registry *registry, int added, int best)
+{
+    return best < 0 || registry->added[added].op->definition.version >
+                           registry->added[best - OP_COUNT].op->definition.version;
+}
+
+int registry_find_op(const tvmb_registry *registry, const char *name)
+{
+    op_id builtin = op_from_name(name);
+    int best = builtin < OP_COUNT ? (int)builtin : -1;
+    size_t length = strlen(name);
+    for (int i = 0; i < registry->added_count; i++) {
+        const char *full = registry->added[i].op->name;
+        if (strncmp(full, name, length) == 0 && (!full[length] || full[length] == '@') &&
+            is_newer(registry, i, best))
+            best = OP_COUNT + i;
+    }
+    return best;
+}
+
+int registry_find_custom_op(const tvmb_registry *registry, const char *domain, const char *name,
+                            int64_t newest_version)
+{
+    int best = -1;
+    for (int i = 0; i < registry->added_count; i++) {
+        const tvmb_op_definition *op = &registry->added[i].op->definition;
+        if (strcmp(op->domain, domain) == 0 && strcmp(op->name, name) == 0 &&
+            op->version <= newest_version && is_newer(registry, i, best))
+            best = OP_COUNT + i;
+    }
+    return best;
+}
+
+static tvmb_status append_op(tvmb_registry *registry, custom_op *op)
+{
+    if (registry_find_op(registry, op->name) >= 0)
+        return status_error(TVMB_INVALID_ARGUMENT, "there is already an op \"%s\"", op->name);
+    added_op *added = realloc(registry->added, (size_t)(registry->added_count + 1) * sizeof *added);
+    if (!added)
+        return status_out_of_memory();
+    registry->added = added;
+    added[registry->added_count++] = (added_op){op};
+    return NULL;
+}
+
+tvmb_status tvmb_registry_add_op(tvmb_registry *registry, const tvmb_op_definition *definition)
+{
+    if (!registry)
+        return status_error(TVMB_INVALID_ARGUMENT, "there is no registry to add to");
+    custom_op *op = NULL;
+    TRY(custom_op_create(definition, &op));
+    tvmb_status status = append_op(registry, op);
+    if (status)
+        free(op);
+    return status;
+}
+
+/* ---- Implementations ---- */
+
+static const listed_kernel *const *list_of(const tvmb_registry *registry, const op_info *op)
+{
+    for (int i = 0; i < registry->added_count; i++) {
+        if (&registry->added[i].op->info == op)
+            return &registry->added[i].kernels;
+    }
+    return &registry->kernels[op - op_table];
+}
+
+const listed_kernel *registry_kernels(const tvmb_registry *registry, const op_info *op)
+{
+    return *list_of(registry, op);
+}
+
+static tvmb_status check_new(const tvmb_registry *registry, const tvmb_implementation *added,
+                             const op_info *op)
+{
+    for (int i = 0; i < TVMB_MAX_KNOBS; i++) {
+        if (added->knobs[i].name && !added->knobs[i].values)
+            return status_error(TVMB_INVALID_ARGUMENT, "the knob \"%s\" needs values",
+                                added->knobs[i].name);
+    }
+    for (const listed_kernel *old = registry_kernels(registry, op); old; old = old->next) {
         if (strcmp(old->implementation.name, added->name) == 0 &&
             strcmp(device_name(old->implementation.device), device_name(added->device)) == 0)
             return status_error(TVMB_INVALID_ARGUMENT, "%s already has an implementation \"%s\"",
@@ -101,36 +192,75 @@ static tvmb_status check_new(const tvmb_registry *registry, const tvmb_implement
     return NULL;
 }
 
-tvmb_status tvmb_registry_add(tvmb_registry *registry, const tvmb_implementation *implementation)
+static tvmb_status add_kernel(tvmb_registry *registry, const tvmb_implementation *implementation,
+                              bool runs_programs)
 {
     if (!registry)
         return status_error(TVMB_INVALID_ARGUMENT, "there is no registry to add to");
     tvmb_implementation copy;
-    op_id op = OP_COUNT;
     TRY(options_read(&copy, sizeof copy, implementation));
-    TRY(check_new(registry, &copy, &op));
+    if (!copy.op || !copy.name || !copy.run)
+        return status_error(TVMB_INVALID_ARGUMENT,
+                            "an implementation needs `op`, `name` and `run`");
+    const op_info *op = registry_op(registry, registry_find_op(registry, copy.op));
+    if (!op)
+        return status_error(TVMB_NOT_FOUND, "there is no op \"%s\" for \"%s\" to implement",
+                            copy.op, copy.name);
+    TRY(check_new(registry, &copy, op));
     copy.size = sizeof copy;
+    copy.op = op->name;
 
-    entry *added = malloc(sizeof *added);
+    listed_kernel *added = malloc(sizeof *added);
     if (!added)
         return status_out_of_memory();
-    entry **link = &registry->entries[op];
+    const listed_kernel *const *link = list_of(registry, op);
     while (*link && (*link)->implementation.priority >= copy.priority)
         link = &(*link)->next;
-    *added = (entry){*link, copy};
-    *link = added;
+    *added = (listed_kernel){copy, runs_programs, *link};
+    *(const listed_kernel **)link = added;
     return NULL;
+}
+
+tvmb_status tvmb_registry_add(tvmb_registry *registry, const tvmb_implementation *implementation)
+{
+    return add_kernel(registry, implementation, false);
+}
+
+tvmb_status registry_add_native(tvmb_registry *registry, const tvmb_implementation *implementation)
+{
+    return add_kernel(registry, implementation, true);
 }
 
 const tvmb_implementation *tvmb_registry_implementation(const tvmb_registry *registry, size_t index)
 {
-    for (op_id op = 0; registry && op < OP_COUNT; op++) {
-        for (const entry *listed = registry->entries[op]; listed; listed = listed->next) {
+    const op_info *op;
+    for (int i = 0; registry && (op = registry_op(registry, i)); i++) {
+        for (const listed_kernel *one = registry_kernels(registry, op); one; one = one->next) {
             if (index-- == 0)
-                return &listed->implementation;
+                return &one->implementation;
         }
     }
     return NULL;
+}
+
+size_t registry_plan_size(const tvmb_registry *registry, const op_info *op)
+{
+    size_t largest = 0;
+    for (const listed_kernel *one = registry_kernels(registry, op); one; one = one->next) {
+        if (one->implementation.plan_size > largest)
+            largest = one->implementation.plan_size;
+    }
+    return largest;
+}
+
+/* ---- Devices ---- */
+
+bool registry_offers(const tvmb_registry *registry, const listed_kernel *kernel,
+                     const device *target)
+{
+    const char *runs_on = device_name(kernel->implementation.device);
+    return kernel->implementation.isa <= registry->isa &&
+           (runs_on == target->name || strcmp(runs_on, target->name) == 0);
 }
 
 static const device *device_named(const tvmb_registry *registry, const char *name)
@@ -171,46 +301,5 @@ tvmb_status registry_find_device(const tvmb_registry *registry, const char *name
     text_append_quoted(&message, name);
     for (int i = 0; i < registry->device_count; i++)
         text_append(&message, "%s%s", i ? ", " : "; the devices are: ", registry->devices[i]->name);
-    char *string = NULL;
-    TRY(text_finish(&message, &string));
-    tvmb_status status = status_error(TVMB_NOT_FOUND, "%s", string);
-    free(string);
-    return status;
-}
-
-bool implementation_takes(const tvmb_implementation *implementation, const tvmb_call *call)
-{
-    for (int i = 0; i < call->input_count; i++) {
-        tvmb_layout layout = call->inputs[i]->layout;
-        if (layout != TVMB_LAYOUT_STRIDED && !(implementation->layouts >> layout & 1))
-            return false;
-    }
-    return !implementation->supports || implementation->supports(call);
-}
-
-tvmb_status registry_choose(const tvmb_registry *registry, op_id op, const device *target,
-                            const tvmb_call *call, const tvmb_implementation **chosen)
-{
-    for (const entry *listed = registry->entries[op]; listed; listed = listed->next) {
-        const tvmb_implementation *candidate = &listed->implementation;
-        const char *runs_on = device_name(candidate->device);
-        if (candidate->isa <= registry->isa &&
-            (runs_on == target->name || strcmp(runs_on, target->name) == 0) &&
-            implementation_takes(candidate, call)) {
-            *chosen = candidate;
-            return NULL;
-        }
-    }
-    return status_error(TVMB_UNSUPPORTED, "device \"%s\" has no kernel for this %s of %s",
-                        target->name, op_table[op].name, tvmb_dtype_name(call->outputs[0]->dtype));
-}
-
-size_t registry_plan_size(const tvmb_registry *registry, op_id op)
-{
-    size_t largest = 0;
-    for (const entry *listed = registry->entries[op]; listed; listed = listed->next) {
-        if (listed->implementation.plan_size > largest)
-            largest = listed->implementation.plan_size;
-    }
-    return largest;
+    return text_to_error(&message, TVMB_NOT_FOUND);
 }

@@ -1,6 +1,5 @@
 /* Running a single call, for callers that have no VM: constant folding, and tests. */
 #include "kernels/base/context.h"
-#include "kernels/base/view.h"
 #include "kernels/registry/registry.h"
 
 static tvmb_status run_planned(const tvmb_implementation *implementation, const tvmb_call *call,
@@ -35,19 +34,16 @@ tvmb_status implementation_run_once(const tvmb_implementation *implementation,
     return status;
 }
 
-tvmb_status registry_run_once(const tvmb_registry *registry, op_id op, const tvmb_call *call)
+tvmb_status registry_run_once(const tvmb_registry *registry, const tvmb_call *call)
 {
-    TRY(attributes_verify(op_table[op].schema, call->attributes));
-    TRY(op_check_call(op, call));
-    bool has_elements = false;
-    for (int i = 0; i < call->output_count; i++)
-        has_elements |= view_element_count(call->outputs[i]) > 0;
-    if (!has_elements)
+    TRY(attributes_verify(call->op->schema, call->attributes));
+    TRY(op_check_call(call));
+    if (!call_has_work(call))
         return NULL;
 
     tvmb_call threaded = *call;
     threaded.threads = call->threads > 1 ? thread_pool_reserve(call->threads) : 1;
-    const tvmb_implementation *chosen = NULL;
-    TRY(registry_choose(registry, op, &host_device, &threaded, &chosen));
-    return implementation_run_once(chosen, &threaded);
+    const listed_kernel *chosen = NULL;
+    TRY(registry_choose(registry, &host_device, &threaded, true, &chosen));
+    return implementation_run_once(&chosen->implementation, &threaded);
 }

@@ -238,23 +238,23 @@ static tvmb_status bind(bound_call *bound, trial *source, int threads)
 {
     const op_info *info = &op_table[source->op];
     tvmb_call *call = &bound->call;
-    *call = (tvmb_call){source->attributes, bound->inputs,
-                        bound->outputs,     0,
-                        info->output_count, thread_pool_reserve(threads)};
+    *call = (tvmb_call){
+        source->attributes,           bound->inputs, bound->outputs, 0, info->output_count,
+        thread_pool_reserve(threads), info};
     for (; call->input_count < OP_MAX_INPUTS && source->inputs[call->input_count].dtype;
          call->input_count++)
         bound->inputs[call->input_count] = &source->inputs[call->input_count];
 
     tensor_type types[OP_MAX_OUTPUTS];
     TRY(attributes_verify(info->schema, source->attributes));
-    TRY(op_output_types(source->op, call, types));
+    TRY(op_output_types(call, types));
     for (int i = 0; i < info->output_count; i++) {
         tvmb_view *output = &source->outputs[i];
         *output = view_dense(NULL, types[i].dtype, types[i].rank, types[i].shape);
         output->data = allocate_guarded(byte_size(output));
         bound->outputs[i] = output;
     }
-    return op_check_call(source->op, call);
+    return op_check_call(call);
 }
 
 static tvmb_status run_guarded(const tvmb_implementation *kernel, const tvmb_call *call)

@@ -25,11 +25,14 @@ static void reading_a_file_and_writing_it_again_gives_the_same_bytes(void **stat
     const image *original = sample();
     test_file first = file_of(original);
     loaded_image loaded;
-    assert_ok(image_read((byte_span){first.bytes, first.size}, true, &loaded));
+    tvmb_registry *registry;
+    assert_ok(tvmb_registry_create(&registry));
+    assert_ok(image_read((byte_span){first.bytes, first.size}, registry, true, &loaded));
+    tvmb_registry_release(registry);
     for (uint32_t i = 0; i < original->kernel_count; i++) {
         const image_kernel *kernel = &original->kernels[i];
-        assert_int_equal(loaded.content.kernels[i].op, kernel->op);
-        assert_true(attributes_equal(op_table[kernel->op].schema, kernel->attributes,
+        assert_ptr_equal(loaded.content.kernels[i].op, kernel->op);
+        assert_true(attributes_equal(kernel->op->schema, kernel->attributes,
                                      loaded.content.kernels[i].attributes));
     }
 

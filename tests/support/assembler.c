@@ -58,14 +58,14 @@ static const char *const kernel_names[] = {
     "add", "subtract", "multiply", "negate", "sum", "matmul", "iota", "gather",
 };
 static const image_kernel kernels[] = {
-    {OP_MAP, BINARY(FN_ADD)},
-    {OP_MAP, BINARY(FN_SUBTRACT)},
-    {OP_MAP, BINARY(FN_MULTIPLY)},
-    {OP_MAP, &(const map_attributes){{(const program_step[]){INPUT(0), {FN_NEGATE, TVMB_F32}}, 2}}},
-    {OP_REDUCE, &(const reduce_attributes){REDUCE_SUM, {2, {0, 1}}}},
-    {OP_MATMUL, &(const matmul_attributes){{NULL, 0}}},
-    {OP_IOTA, &(const iota_attributes){TVMB_I64}},
-    {OP_GATHER, &(const gather_attributes){
+    {&op_table[OP_MAP], BINARY(FN_ADD)},
+    {&op_table[OP_MAP], BINARY(FN_SUBTRACT)},
+    {&op_table[OP_MAP], BINARY(FN_MULTIPLY)},
+    {&op_table[OP_MAP], &(const map_attributes){{(const program_step[]){INPUT(0), {FN_NEGATE, TVMB_F32}}, 2}}},
+    {&op_table[OP_REDUCE], &(const reduce_attributes){REDUCE_SUM, {2, {0, 1}}}},
+    {&op_table[OP_MATMUL], &(const matmul_attributes){{NULL, 0}}},
+    {&op_table[OP_IOTA], &(const iota_attributes){TVMB_I64}},
+    {&op_table[OP_GATHER], &(const gather_attributes){
         {.window_axes = {1, {1}}, .collapsed_axes = {1, {0}}, .indexed_axes = {1, {0}}}, {1}}},
 };
 /* clang-format on */

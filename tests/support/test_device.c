@@ -120,28 +120,18 @@ typedef struct device_plan {
     alignas(TENSOR_ALIGNMENT) char host_plan[];
 } device_plan;
 
-static tvmb_status plan_op(op_id op, const tvmb_call *call, device_plan *plan, size_t *scratch_size)
+static tvmb_status plan_on_host(const tvmb_call *call, void *stored, size_t *scratch_size)
 {
-    TRY(registry_choose(host_kernels, op, &host_device, call, &plan->host));
+    device_plan *plan = stored;
+    const listed_kernel *chosen;
+    TRY(registry_choose(host_kernels, &host_device, call, true, &chosen));
+    plan->host = &chosen->implementation;
     if (plan->host->plan)
         TRY(plan->host->plan(call, plan->host_plan, scratch_size));
     plan->scratch_size = *scratch_size;
+    traffic.kernel_plans++;
     return NULL;
 }
-
-/* A `plan` function is not told its op, so there is one for each number. */
-#define FOUR(X, high) X(high, 0) X(high, 1) X(high, 2) X(high, 3)
-#define EACH_NUMBER(X) FOUR(X, 0) FOUR(X, 1) FOUR(X, 2) FOUR(X, 3) FOUR(X, 4) FOUR(X, 5)
-#define DEFINE(high, low)                                                                        \
-    static tvmb_status plan_##high##low(const tvmb_call *call, void *plan, size_t *scratch_size) \
-    {                                                                                            \
-        return plan_op(4 * (high) + (low), call, plan, scratch_size);                            \
-    }
-#define NAME(high, low) plan_##high##low,
-
-EACH_NUMBER(DEFINE)
-static tvmb_status (*const planners[])(const tvmb_call *, void *, size_t *) = {EACH_NUMBER(NAME)};
-_Static_assert(COUNT_OF(planners) >= OP_COUNT, "add to EACH_NUMBER");
 
 static tvmb_status run_translated(const tvmb_call *call, const void *stored, tvmb_context *context)
 {
@@ -181,12 +171,12 @@ static tvmb_status add_device(tvmb_registry *registry)
             .name = "translated",
             .device = test_device.name,
             .layouts = 1U << TVMB_LAYOUT_PANELS,
-            .plan_size = sizeof(device_plan) + registry_plan_size(host_kernels, op),
-            .plan = planners[op],
+            .plan_size = sizeof(device_plan) + registry_plan_size(host_kernels, &op_table[op]),
+            .plan = plan_on_host,
             .run = run_translated,
             .destroy = destroy_plan,
         };
-        TRY(tvmb_registry_add(registry, &translated));
+        TRY(registry_add_native(registry, &translated));
     }
     return NULL;
 }

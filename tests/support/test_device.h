@@ -11,6 +11,7 @@ extern const device test_device;
 typedef struct device_traffic {
     size_t uploaded_bytes;
     size_t downloaded_bytes;
+    size_t kernel_plans;
     size_t kernel_runs;
     size_t live_blocks;
 } device_traffic;

@@ -219,9 +219,10 @@ static PyObject *builder_read(PyObject *Py_UNUSED(self), PyObject *arguments)
 static PyObject *builder_check(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
     tvmb_builder *builder;
-    const char *relation, *message;
+    int relation;
+    const char *message;
     long long left, right;
-    if (!PyArg_ParseTuple(arguments, "O&sLLs", to_builder, &builder, &relation, &left, &right,
+    if (!PyArg_ParseTuple(arguments, "O&iLLs", to_builder, &builder, &relation, &left, &right,
                           &message))
         return NULL;
     return none_or_error(tvmb_builder_check(builder, relation, left, right, message));

@@ -26,7 +26,7 @@ static bool starts_with(byte_span content, const char *mark)
     return content.size >= strlen(mark) && memcmp(content.data, mark, strlen(mark)) == 0;
 }
 
-const field *field_parse(arena *memory, byte_span content)
+static const field *parse(arena *memory, byte_span content, bool is_one_line)
 {
     if (starts_with(content, "\xff\xfe") || starts_with(content, "\xfe\xff"))
         arena_throw(memory,
@@ -40,11 +40,23 @@ const field *field_parse(arena *memory, byte_span content)
     /* Jansson leaves the text empty where most of its allocations fail. */
     if (!json && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))
         arena_throw(memory, status_out_of_memory());
-    if (!json)
-        arena_throw(memory, status_error(TVMB_INVALID_MODEL, "line %d, column %d: %s%s", error.line,
+    if (!json) {
+        const char *line = is_one_line ? "" : arena_format(memory, "line %d, ", error.line);
+        arena_throw(memory, status_error(TVMB_INVALID_MODEL, "%scolumn %d: %s%s", line,
                                          error.column, error.text, syntax_advice(&error)));
+    }
     arena_defer(memory, release_document, json);
     return arena_copy(memory, &(field){.memory = memory, .json = json}, sizeof(field));
+}
+
+const field *field_parse(arena *memory, byte_span content)
+{
+    return parse(memory, content, false);
+}
+
+const field *field_parse_line(arena *memory, byte_span line)
+{
+    return parse(memory, line, true);
 }
 
 const char *quoted(arena *memory, const char *string)

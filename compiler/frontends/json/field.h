@@ -19,6 +19,8 @@ typedef ARRAY(const char *) field_keys;
 
 /* The document, and every string in it, lives as long as the arena. */
 const field *field_parse(arena *memory, byte_span content);
+/* The same, for a caller that numbers the lines itself. */
+const field *field_parse_line(arena *memory, byte_span line);
 
 /* As in "functions[0].nodes[2]". */
 const char *field_path(const field *value);

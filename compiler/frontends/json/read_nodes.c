@@ -123,7 +123,9 @@ static ir_values read_element(node_reading *reading)
 static ir_values read_check(node_reading *reading)
 {
     const field *message = field_optional(reading->node, "message");
-    ir_check(reading->b, json_read_attributes(reading->scope, reading->node, ir_op_info(IR_CHECK)),
+    ir_check(reading->b,
+             json_read_attributes(reading->scope, reading->node,
+                                  ir_op_info(reading->b->module, IR_CHECK)),
              message ? field_string(message) : "a check failed");
     return (ir_values){0};
 }
@@ -219,7 +221,7 @@ static ir_values read_op(node_reading *reading)
         return form->read(reading);
     }
     named_op op;
-    if (!named_op_find(reading->op, &op))
+    if (!named_op_find(reading->b->module, reading->op, &op))
         field_fail(reading->node, "unknown op %s", quoted(reading->b->memory, reading->op));
     allow_keys(reading->node, (const char *[]){NULL}, op.info.schema);
     read_inputs(reading, op.info.min_inputs, op.info.max_inputs, true);

@@ -218,7 +218,7 @@ static bool goes_without_saying(attribute_kind kind, const void *place)
 
 static void write_attributes(writer *w, const ir_node *node)
 {
-    for (const attribute_info *info = ir_op_info(node->op)->schema; info && info->name; info++) {
+    for (const attribute_info *info = node->info->schema; info && info->name; info++) {
         const void *place = (const char *)node->attributes + info->offset;
         if (goes_without_saying(info->kind, place))
             continue;
@@ -364,7 +364,7 @@ static void write_node(writer *w, const ir_node *node)
     function_id function = ir_function_of(node);
     bool elementwise = function != FN_COUNT && function_table[function].arity > 0;
     text_append(&w->out, "{\"op\": \"%s\"",
-                elementwise ? function_table[function].name : ir_op_info(node->op)->name);
+                elementwise ? function_table[function].name : node->info->name);
     if (node->input_count) {
         write_key(w, "inputs");
         write_uses(w, node->inputs, (size_t)node->input_count);

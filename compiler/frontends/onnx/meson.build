@@ -1,5 +1,6 @@
 compiler_sources += files(
     'branch.c',
+    'custom.c',
     'import.c',
     'lowering.c',
     'model.c',

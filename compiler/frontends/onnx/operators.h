@@ -58,5 +58,7 @@ extern const onnx_operator_group onnx_operator_groups[];
 
 /* NULL if there is none. The default domain is "". */
 const onnx_operator *onnx_find_operator(const char *domain, const char *name);
+/* A row for the op at this index of the registry. */
+const onnx_operator *onnx_custom_operator(arena *memory, int index);
 
 #endif

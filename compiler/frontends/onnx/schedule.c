@@ -2,6 +2,7 @@
 #include "compiler/frontends/onnx/schedule.h"
 
 #include "compiler/frontends/onnx/operators.h"
+#include "kernels/registry/registry.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -20,6 +21,7 @@ enum {
 typedef struct scheduler {
     arena *memory;
     const onnx_model *model;
+    const tvmb_registry *registry;
     size_t step_count;
     table functions;
     table refusal_of;
@@ -167,7 +169,10 @@ static void find_operator(walk *w, onnx_step *step)
     if (version == 0 && node->domain[0])
         version = 1; /* graph optimisers add such nodes and forget the import */
 
-    if (!step->row)
+    int added = registry_find_custom_op(whole->registry, node->domain, node->op_type, version);
+    if (added >= 0)
+        step->row = onnx_custom_operator(whole->memory, added);
+    else if (!step->row)
         refuse(whole, node, why_unknown(node));
     else if (version > ONNX_NEWEST_OPSET)
         onnx_fail(whole->memory, TVMB_UNSUPPORTED,
@@ -334,7 +339,7 @@ static void schedule_graph(scheduler *whole, onnx_graph *graph, const onnx_opset
 size_t onnx_schedule_model(import_job *job, onnx_model *model)
 {
     arena *memory = &job->module->memory;
-    scheduler whole = {.memory = memory, .model = model};
+    scheduler whole = {.memory = memory, .model = model, .registry = job->module->registry};
     for (size_t i = 0; i < model->functions.count; i++) {
         onnx_function *function = &model->functions.at[i];
         const char *key =

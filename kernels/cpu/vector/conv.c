@@ -81,7 +81,7 @@ static tvmb_status make_plan(const tvmb_call *call, void *memory, size_t *scratc
         .row_footprint = geometry->channels / plan->groups,
         .max_rows = plan_table(plan),
     };
-    plan->cut = SIMD_NAME(product_partition)(&size, call->threads);
+    plan->cut = SIMD_NAME(product_partition)(&size, call);
     return SIMD_NAME(product_plan_scratch)(call, plan->zeros_at + plan->zero_count,
                                            &plan->scratch_stride, scratch_size);
 }
@@ -155,4 +155,5 @@ const tvmb_implementation SIMD_NAME(conv_f32) = {
     .supports = supports,
     .plan = make_plan,
     .run = run,
+    PARTITION_KNOBS,
 };

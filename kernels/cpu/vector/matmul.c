@@ -93,7 +93,7 @@ static tvmb_status make_plan(const tvmb_call *call, void *memory, size_t *scratc
         copied_floats = int_max(COPIED_FLOATS, TILE_ROWS * plan->depth);
         size.max_rows = int_min(size.max_rows, copied_floats / plan->depth);
     }
-    plan->cut = SIMD_NAME(product_partition)(&size, call->threads);
+    plan->cut = SIMD_NAME(product_partition)(&size, call);
     plan->packing_floats = plan->right.padded ? 0 : SIMD_NAME(product_packing_size)(plan->depth);
     return SIMD_NAME(product_plan_scratch)(call, plan->packing_floats + copied_floats,
                                            &plan->scratch_stride, scratch_size);
@@ -171,4 +171,5 @@ const tvmb_implementation SIMD_NAME(matmul_f32) = {
     .supports = supports,
     .plan = make_plan,
     .run = run,
+    PARTITION_KNOBS,
 };

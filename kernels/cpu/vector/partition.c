@@ -42,7 +42,7 @@ static int64_t count_blocks(int64_t least, int64_t most, int64_t others, int thr
     return count;
 }
 
-partition SIMD_NAME(product_partition)(const product_size *size, int threads)
+static partition usual_partition(const product_size *size, int threads)
 {
     partition cut = {.rows = size->rows, .columns = size->columns, .row_unit = TILE_ROWS};
     int strip = tile_vectors((int)int_min(size->rows, TILE_ROWS)) * SIMD_WIDTH;
@@ -78,6 +78,18 @@ partition SIMD_NAME(product_partition)(const product_size *size, int threads)
     if (size->count * partition_blocks(&cut) < threads)
         cut.row_blocks =
             int_min(row_units, int_ceil_divide(threads, size->count * cut.column_blocks));
+    return cut;
+}
+
+partition SIMD_NAME(product_partition)(const product_size *size, const tvmb_call *call)
+{
+    partition cut = usual_partition(size, call->threads);
+    int64_t rows = int_min(call->knobs[0], size->max_rows), columns = call->knobs[1];
+    if (rows)
+        cut.row_blocks = int_ceil_divide(int_ceil_divide(cut.rows, cut.row_unit),
+                                         int_max(1, rows / cut.row_unit));
+    if (columns)
+        cut.column_blocks = int_ceil_divide(cut.columns, int_round_up(columns, cut.column_unit));
     return cut;
 }
 

@@ -30,7 +30,12 @@ typedef struct product_size {
     int64_t max_rows;      /* in a block; at most PRODUCT_MAX_ROWS */
 } product_size;
 
-partition SIMD_NAME(product_partition)(const product_size *size, int threads);
+/* For the table of an implementation that uses product_partition. Neither changes any result. */
+#define PARTITION_KNOBS                                              \
+    .knobs = {{"block_rows", (const int64_t[]){24, 48, 96, 192, 0}}, \
+              {"block_columns", (const int64_t[]){64, 256, 1024, 0}}}
+
+partition SIMD_NAME(product_partition)(const product_size *size, const tvmb_call *call);
 
 static inline int64_t partition_blocks(const partition *cut)
 {

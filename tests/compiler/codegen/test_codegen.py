@@ -114,7 +114,7 @@ def test_a_loop_may_rotate_what_it_carries(shape):
         np.testing.assert_array_equal(run(executable, trips, *values), np.roll(values, trips, 0))
 
 
-@pytest.mark.parametrize("level", [0, 2])
+@pytest.mark.parametrize("level", [1, 2])
 @pytest.mark.parametrize("axis", [0, 1, 2])
 def test_a_carried_tensor_grows_in_place_along_any_axis(axis, level):
     body = [

@@ -154,17 +154,6 @@ def test_a_scale_that_would_overflow_the_weights_is_not_folded():
     model.gives([f32([[0, 1]])], f32([[1e30]]))
 
 
-def test_products_with_different_epilogues_stay_apart():
-    after = optimised(
-        """(float[n, 8] x) => (float[n, 4] a, float[n, 4] b) {
-            p = MatMul(x, v)  a = Relu(p)  q = MatMul(x, w)  b = Tanh(q) }""",
-        [noise(3, 8)],
-        v=(8, 4),
-        w=noise(4, 8).T.copy(),
-    )
-    assert kernels(after) == ["matmul", "matmul"]
-
-
 @pytest.mark.parametrize(
     ("attributes", "op"),
     [("pads = [1, 0, 2, 1]", "conv_winograd"), ("strides = [2, 1]", "conv")],

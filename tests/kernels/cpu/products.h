@@ -53,8 +53,8 @@ static inline void add_epilogue(trial *call, program *epilogue, epilogue_form fo
         return;
     const tvmb_view *operands[] = {&call->inputs[0], &call->inputs[1]};
     tensor_type types[OP_MAX_OUTPUTS];
-    assert_ok(
-        op_output_types(call->op, &(tvmb_call){call->attributes, operands, NULL, 2, 1}, types));
+    assert_ok(op_output_types(
+        &(tvmb_call){call->attributes, operands, NULL, 2, 1, .op = &op_table[call->op]}, types));
     int_list shape = {types->rank};
     memcpy(shape.at, types->shape, (size_t)types->rank * sizeof types->shape[0]);
     call->inputs[2] = random_tensor(TVMB_F32, LIST(types->shape[types->rank - 1]));

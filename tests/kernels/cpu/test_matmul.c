@@ -148,8 +148,8 @@ static void denormals_are_flushed_and_the_mode_is_restored(void **state)
     tvmb_registry *registry;
     assert_ok(tvmb_registry_create(&registry));
     matmul_attributes attributes = {0};
-    tvmb_call call = {&attributes, views, views + 2, 2, 1, 1};
-    assert_ok(registry_run_once(registry, OP_MATMUL, &call));
+    tvmb_call call = {&attributes, views, views + 2, 2, 1, 1, &op_table[OP_MATMUL]};
+    assert_ok(registry_run_once(registry, &call));
     assert_int_equal(value_at(&output, 0) == 0, FLOAT_MODE_FLUSH != 0);
     assert_int_equal(float_mode_get() & FLOAT_MODE_FLUSH, 0);
     tvmb_registry_release(registry);

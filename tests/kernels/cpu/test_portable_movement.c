@@ -245,8 +245,8 @@ static void scatter_works_in_place(void **state)
     tvmb_registry *registry = NULL;
     assert_ok(tvmb_registry_create(&registry));
     assert_ok(
-        registry_run_once(registry, OP_SCATTER,
-                          &(tvmb_call){&(scatter_attributes){elements}, operands, operands, 3, 1}));
+        registry_run_once(registry, &(tvmb_call){&(scatter_attributes){elements}, operands,
+                                                 operands, 3, 1, .op = &op_table[OP_SCATTER]}));
     assert_tensors_agree("in place", x, tensor_of(TVMB_F32, LIST(3), VALUES(1, 2, 7)), EXACT);
     tvmb_registry_release(registry);
     release_tensors();

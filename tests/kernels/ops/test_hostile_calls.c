@@ -81,7 +81,8 @@ static bool try_call(const seed *changed)
 {
     trial call = {changed->op, changed->attributes};
     const tvmb_view *inputs[MOST_OPERANDS];
-    tvmb_call checked = {call.attributes, inputs, NULL, 0, op_table[call.op].output_count};
+    tvmb_call checked = {call.attributes,         inputs, NULL, 0, op_table[call.op].output_count,
+                         .op = &op_table[call.op]};
     for (int i = 0; i < MOST_OPERANDS && changed->operands[i].dtype; i++) {
         call.inputs[i] = random_tensor(changed->operands[i].dtype, changed->operands[i].shape);
         inputs[checked.input_count++] = &call.inputs[i];
@@ -90,7 +91,7 @@ static bool try_call(const seed *changed)
     tensor_type outputs[OP_MAX_OUTPUTS];
     int64_t count = 0;
     if (!succeeds(attributes_verify(op_table[call.op].schema, call.attributes)) ||
-        !succeeds(op_output_types(call.op, &checked, outputs)) ||
+        !succeeds(op_output_types(&checked, outputs)) ||
         !checked_product(outputs[0].rank, outputs[0].shape, 1, &count) || count > MOST_ELEMENTS)
         return false;
     if (succeeds(run_portable(&call)))

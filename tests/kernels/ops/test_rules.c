@@ -11,10 +11,11 @@
 static tvmb_status infer(const trial *given, tensor_type outputs[OP_MAX_OUTPUTS])
 {
     const tvmb_view *inputs[OP_MAX_INPUTS];
-    tvmb_call call = {given->attributes, inputs, NULL, 0, op_table[given->op].output_count};
+    const op_info *op = &op_table[given->op];
+    tvmb_call call = {given->attributes, inputs, NULL, 0, op->output_count, .op = op};
     for (; given->inputs[call.input_count].dtype; call.input_count++)
         inputs[call.input_count] = &given->inputs[call.input_count];
-    return op_output_types(given->op, &call, outputs);
+    return op_output_types(&call, outputs);
 }
 
 static void check_gives(tvmb_view expected, const trial *given)
@@ -166,16 +167,17 @@ static void outputs_must_be_what_the_rule_gives(void **state)
 {
     (void)state;
     tvmb_view output = F32(3);
-    tvmb_call call = {&(iota_attributes){TVMB_F32, 3}, NULL, (const tvmb_view *[]){&output}, 0, 1};
-    assert_ok(op_check_call(OP_IOTA, &call));
+    tvmb_call call = {&(iota_attributes){TVMB_F32, 3}, NULL, (const tvmb_view *[]){&output}, 0, 1,
+                      .op = &op_table[OP_IOTA]};
+    assert_ok(op_check_call(&call));
     output.strides[0] = 2;
-    assert_fails(op_check_call(OP_IOTA, &call), TVMB_INVALID_MODEL, "row-major");
+    assert_fails(op_check_call(&call), TVMB_INVALID_MODEL, "row-major");
     output = F32(2);
-    assert_fails(op_check_call(OP_IOTA, &call), TVMB_INVALID_MODEL, "must be 3, not 2");
+    assert_fails(op_check_call(&call), TVMB_INVALID_MODEL, "must be 3, not 2");
     output = TYPE(U8, 3);
-    assert_fails(op_check_call(OP_IOTA, &call), TVMB_INVALID_MODEL, "must be f32");
+    assert_fails(op_check_call(&call), TVMB_INVALID_MODEL, "must be f32");
     call.output_count = 0;
-    assert_fails(op_check_call(OP_IOTA, &call), TVMB_INVALID_MODEL, "0 outputs");
+    assert_fails(op_check_call(&call), TVMB_INVALID_MODEL, "0 outputs");
 }
 
 int main(void)

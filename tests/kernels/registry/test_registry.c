@@ -27,12 +27,12 @@ static const tvmb_implementation *choose_softmax(const tvmb_registry *registry, 
 {
     tvmb_view x = view_dense(NULL, TVMB_F32, 1, &length);
     const tvmb_view *operands[] = {&x};
-    tvmb_call call = {&(softmax_attributes){0}, operands, operands, 1, 1, 1};
-    const tvmb_implementation *chosen = NULL;
+    tvmb_call call = {&(softmax_attributes){0}, operands, operands, 1, 1, 1, &op_table[OP_SOFTMAX]};
+    const listed_kernel *chosen = NULL;
     size_t allocations = allocation_count();
-    assert_ok(registry_choose(registry, OP_SOFTMAX, &host_device, &call, &chosen));
+    assert_ok(registry_choose(registry, &host_device, &call, false, &chosen));
     assert_int_equal(allocation_count(), allocations);
-    return chosen;
+    return &chosen->implementation;
 }
 
 static void the_highest_priority_that_supports_a_call_wins(void **state)
@@ -50,7 +50,7 @@ static void the_highest_priority_that_supports_a_call_wins(void **state)
 
     assert_string_equal(choose_softmax(registry, 8)->name, "middle");
     assert_string_equal(choose_softmax(registry, 16)->name, "long");
-    assert_int_equal(registry_plan_size(registry, OP_SOFTMAX), 12345);
+    assert_int_equal(registry_plan_size(registry, &op_table[OP_SOFTMAX]), 12345);
     assert_false(tvmb_registry_is_available(registry, &added[3]));
 
     const device other = {"other"};
@@ -145,11 +145,15 @@ static tvmb_status find_the_largest(void *argument)
     tvmb_view x = view_dense((float[]){1, 3, 2}, TVMB_F32, 1, LIST(3).at);
     tvmb_view values = view_dense(&largest, TVMB_F32, 1, LIST(1).at);
     tvmb_view positions = view_dense(&position, TVMB_I64, 1, LIST(1).at);
-    tvmb_call call = {&(top_k_attributes){.k = 1}, (const tvmb_view *[]){&x},
-                      (const tvmb_view *[]){&values, &positions}, 1, 2};
+    tvmb_call call = {&(top_k_attributes){.k = 1},
+                      (const tvmb_view *[]){&x},
+                      (const tvmb_view *[]){&values, &positions},
+                      1,
+                      2,
+                      .op = &op_table[OP_TOP_K]};
     tvmb_registry *registry = NULL;
     TRY(registry_acquire(NULL, &registry));
-    tvmb_status status = registry_run_once(registry, OP_TOP_K, &call);
+    tvmb_status status = registry_run_once(registry, &call);
     tvmb_registry_release(registry);
     assert_true(status || (largest == 3 && position == 1));
     return status;

@@ -161,14 +161,17 @@ static void the_manual_names_every_op_attribute_and_choice(void **state)
     char *manual = read_text(MANUAL_PATH);
     for (int function = 0; function < FN_COUNT; function++)
         assert_documented(manual, function_table[function].name);
+    ir_module module = {0};
+    assert_ok(tvmb_registry_create(&module.registry));
     for (int op = 0; op < IR_OP_COUNT; op++) {
-        assert_documented(manual, ir_op_info(op)->name);
-        for (const attribute_info *info = ir_op_info(op)->schema; info->name; info++) {
+        assert_documented(manual, ir_op_info(&module, op)->name);
+        for (const attribute_info *info = ir_op_info(&module, op)->schema; info->name; info++) {
             assert_documented(manual, info->name);
             for (const char *const *choice = info->choices; choice && *choice; choice++)
                 assert_documented(manual, *choice);
         }
     }
+    tvmb_registry_release(module.registry);
     free(manual);
 }
 

@@ -166,7 +166,8 @@ class Builder:
         right: Size,
         message: str,
     ) -> None:
-        _core.builder_check(self._handle, relation, _dim_handle(left), _dim_handle(right), message)
+        code = ("equal", "at_most", "broadcasts").index(relation)
+        _core.builder_check(self._handle, code, _dim_handle(left), _dim_handle(right), message)
 
     # ---- Branches and loops ----
 
