@@ -216,22 +216,48 @@ static void keep_best(const line *current, candidate *heap, int64_t k)
     }
 }
 
+/* A merge sort, best first. Unlike emptying the heap, it reads memory in order and has no branch to
+ * mispredict. Returns whichever of the two arrays holds the result. */
+static const candidate *sort_candidates(candidate *from, candidate *to, int64_t count)
+{
+    for (int64_t run = 1; run < count; run *= 2) {
+        for (int64_t at = 0; at < count;) {
+            int64_t left = at;
+            int64_t middle = int_min(at + run, count);
+            int64_t right = middle;
+            int64_t end = int_min(middle + run, count);
+            while (left < middle && right < end) {
+                bool takes_right = is_worse(from[left], from[right]);
+                to[at++] = from[takes_right ? right : left];
+                right += takes_right;
+                left += !takes_right;
+            }
+            for (int64_t rest = left < middle ? left : right; at < end; at++)
+                to[at] = from[rest++];
+        }
+        candidate *merged = to;
+        to = from;
+        from = merged;
+    }
+    return from;
+}
+
 static void top_k_line(const line *current)
 {
     const tvmb_view *x = current->call->inputs[0];
     void *values = current->call->outputs[0]->data;
     int64_t *positions = current->call->outputs[1]->data;
     int64_t k = ((const top_k_attributes *)current->call->attributes)->k;
-    candidate *heap = (candidate *)current->scratch + current->worker * k;
+    candidate *heap = (candidate *)current->scratch + 2 * k * current->worker;
     keep_best(current, heap, k);
 
-    for (int64_t last = k - 1; last >= 0; last--) {
-        int64_t to = current->to + last * current->to_stride;
-        int64_t from = current->from + heap[0].position * current->from_stride;
-        positions[to] = heap[0].position;
+    const candidate *sorted = sort_candidates(heap, heap + k, k);
+    for (int64_t i = 0; i < k; i++) {
+        int64_t to = current->to + i * current->to_stride;
+        int64_t from = current->from + sorted[i].position * current->from_stride;
+        positions[to] = sorted[i].position;
         memmove(element_address(x->dtype, values, to), element_address(x->dtype, x->data, from),
                 (size_t)element_size(x->dtype));
-        sift_down(heap, last, 0, heap[last]);
     }
 }
 
@@ -239,7 +265,7 @@ static tvmb_status plan_top_k(const tvmb_call *call, void *plan, size_t *scratch
 {
     (void)plan;
     const top_k_attributes *attributes = call->attributes;
-    *scratch_size = (size_t)(call->threads * attributes->k) * sizeof(candidate);
+    *scratch_size = (size_t)(2 * attributes->k * call->threads) * sizeof(candidate);
     return NULL;
 }
 
