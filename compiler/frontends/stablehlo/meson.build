@@ -23,6 +23,7 @@ compiler_sources += files(
     'structured/reduction.c',
     'structured/scatter.c',
     'structured/search.c',
+    'structured/select_and_scatter.c',
     'structured/sort.c',
     'structured/triangular.c',
     'structured/window.c',

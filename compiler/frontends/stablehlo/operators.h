@@ -19,6 +19,7 @@
     X(convolution) \
     X(reduce) \
     X(reduce_window) \
+    X(select_and_scatter) \
     X(indexing) \
     X(sort) \
     X(batch_norm) \

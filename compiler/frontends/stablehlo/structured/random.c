@@ -114,8 +114,8 @@ static ir_value *advance(ir_builder *b, generator *g, dim count)
 static int halved_axis(ir_builder *b, const dim_list *shape)
 {
     int longest = 0;
-    for (int axis = 0; axis < shape->count; axis++) {
-        if (!dim_is_constant(shape->at[axis]) && shape->count > 1)
+    for (int axis = 0; axis < shape->count && shape->count > 1; axis++) {
+        if (!dim_is_constant(shape->at[axis]))
             ir_fail(b, TVMB_UNSUPPORTED, "THREE_FRY needs a fixed shape, or a vector");
         if (shape->at[axis] % 2 == 0)
             return axis;

@@ -1,7 +1,5 @@
-/* reduce_window, which is also how JAX writes pooling and running totals, and select_and_scatter.
- */
+/* reduce_window, which is also how JAX writes pooling and running totals. */
 #include "compiler/frontends/stablehlo/structured/reduction.h"
-#include "compiler/frontends/stablehlo/structured/scatter.h"
 #include "compiler/frontends/stablehlo/structured/window.h"
 
 /* The operands that follow the initial values in the dynamic form. */
@@ -13,21 +11,6 @@ enum {
     PADDING,
     WINDOW_OPERAND_COUNT
 };
-
-static hlo_window read_window(const hlo_call *call, int rank)
-{
-    hlo_window window = {
-        .size = hlo_int_list_of(call, "window_dimensions", rank, 0),
-        .strides = hlo_int_list_of(call, "window_strides", rank, 1),
-        .dilations = hlo_int_list_of(call, "window_dilations", rank, 1),
-        .input_dilations = hlo_int_list_of(call, "base_dilations", rank, 1),
-        .padding = hlo_read_padding(call, rank),
-    };
-    for (int axis = 0; axis < rank; axis++)
-        ir_require(call->b, RELATION_AT_MOST, 1, window.size.at[axis], "the window is empty");
-    hlo_check_window(call->b, &window);
-    return window;
-}
 
 static hlo_window read_dynamic_window(const hlo_call *call, int rank)
 {
@@ -67,21 +50,20 @@ static bool spans_axis(const hlo_window *window, const ir_value *x, int64_t axis
            window->input_dilations.at[axis] == 1;
 }
 
-/* A window as long as its axis, which starts on the first element or ends on the last. */
-static ir_value *try_cumulate(ir_builder *b, reduce_kind kind, ir_value *x,
-                              const hlo_window *window)
+/* Whether the window is as long as one axis, and ends on each element in turn or starts on it. */
+static bool is_running(ir_builder *b, const hlo_window *window, const ir_value *x,
+                       cumulate_attributes *running)
 {
     int_list axes = sliding_axes(window);
     int64_t axis = axes.at[0];
     if (axes.count != 1 || !spans_axis(window, x, axis) || window->strides.at[axis] != 1)
-        return NULL;
+        return false;
     dim low = window->padding.low.at[axis];
     dim high = window->padding.high.at[axis];
-    if ((low != 0 && high != 0) ||
-        dim_add(b->dims, dim_add(b->dims, low, high), 1) != x->shape[axis])
-        return NULL;
-    cumulate_attributes cumulate = {.kind = kind, .axis = axis, .reverse = high != 0};
-    return ir_emit(b, OP_CUMULATE, &cumulate, VALUES(x));
+    running->axis = axis;
+    running->reverse = high != 0;
+    return (low == 0 || high == 0) &&
+           dim_add(b->dims, low, high) == dim_subtract(b->dims, x->shape[axis], 1);
 }
 
 static ir_value *try_reduce(ir_builder *b, reduce_kind kind, ir_value *x, const hlo_window *window)
@@ -163,9 +145,10 @@ static ir_value *try_kernels(ir_builder *b, reduce_kind kind, ir_value *x, ir_va
                              hlo_window window)
 {
     bool pads_nothing = kind == REDUCE_MAX || kind == REDUCE_MIN || hlo_is_identity(kind, initial);
+    cumulate_attributes running = {kind};
+    if (pads_nothing && is_running(b, &window, x, &running))
+        return ir_emit(b, OP_CUMULATE, &running, VALUES(x));
     ir_value *totals = try_reduce(b, kind, x, &window);
-    if (!totals && pads_nothing)
-        totals = try_cumulate(b, kind, x, &window);
     if (totals || !is_fixed(&window) || x->rank + 2 > TVMB_MAX_RANK)
         return totals;
     if (pads_nothing && only_surrounds(b, &window))
@@ -180,11 +163,68 @@ static ir_value *try_kernels(ir_builder *b, reduce_kind kind, ir_value *x, ir_va
     return sliding_axes(&window).count ? pool(b, kind, x, &window) : x;
 }
 
-/* ---- The ops ---- */
+/* ---- Other reducers ---- */
+
+typedef struct running_totals {
+    const hlo_reduction *reduction;
+    cumulate_attributes along;
+} running_totals;
+
+/* The carried totals each cover `reach` elements, which is carried last, and this doubles it. */
+static void double_reach(ir_builder *b, ir_trip *trip, void *state)
+{
+    const running_totals *running = state;
+    const hlo_reduction *reduction = running->reduction;
+    int count = (int)reduction->inputs.count;
+    int rank = trip->carried.at[0]->rank;
+    int axis = (int)running->along.axis;
+    bool reverse = running->along.reverse;
+    dim length = trip->carried.at[0]->shape[axis];
+    dim reach = ir_to_dim(b, trip->carried.at[count], 0, DIM_ANY_SIZE);
+
+    pad_attributes shift = {.low.count = rank, .high.count = rank};
+    (reverse ? &shift.high : &shift.low)->at[axis] = reach;
+    ir_values near = ir_values_of(b, trip->carried.at, count);
+    ir_values far = ir_values_of(b, near.at, count);
+    for (int i = 0; i < count; i++) {
+        far.at[i] = ir_pad(b, near.at[i], &shift, PAD_CONSTANT, reduction->initial.at[i]);
+        far.at[i] = ir_slice(b, far.at[i], axis, reverse ? reach : 0, length, 1);
+    }
+    trip->next = hlo_combine(b, &reduction->reducer, reverse ? near : far, reverse ? far : near);
+    reach = dim_multiply(b->dims, 2, reach);
+    ARRAY_PUSH(b->memory, trip->next, ir_from_dim(b, TVMB_I64, reach));
+    trip->condition = ir_from_dim(b, TVMB_BOOL, dim_at_most(b->dims, reach, length));
+}
+
+static ir_values run_by_doubling(ir_builder *b, running_totals *running)
+{
+    ir_value *reach = ir_integer(b, TVMB_I64, 1);
+    ir_values carried = ir_values_join(b, running->reduction->inputs, ir_values_of(b, &reach, 1));
+    ir_values totals = ir_while(b, ir_integer(b, TVMB_BOOL, true), carried, double_reach, running);
+    totals.count--;
+    return totals;
+}
 
 static ir_values combine_taps(ir_builder *b, ir_values totals, ir_values taps, const void *reducer)
 {
     return hlo_combine(b, reducer, totals, taps);
+}
+
+/* ---- The ops ---- */
+
+/* No values, if kernels cannot make them all. */
+static ir_values reduce_by_kernels(ir_builder *b, const hlo_reduction *reduction,
+                                   const reduce_kind *kinds, const hlo_window *window)
+{
+    ir_values results = ir_values_of(b, reduction->inputs.at, (int)reduction->inputs.count);
+    for (size_t i = 0; i < results.count; i++) {
+        ir_value *initial = reduction->initial.at[i];
+        ir_value *totals = try_kernels(b, kinds[i], results.at[i], initial, *window);
+        if (!totals)
+            return (ir_values){0};
+        results.at[i] = hlo_include_initial(b, kinds[i], initial, totals);
+    }
+    return results;
 }
 
 /* The variant says whether the window is given by operands. */
@@ -192,69 +232,27 @@ static void lower_reduce_window(ir_builder *b, hlo_call *call)
 {
     hlo_reduction reduction = hlo_read_reduction(call, call->variant ? WINDOW_OPERAND_COUNT : 0);
     int rank = reduction.inputs.at[0]->rank;
-    hlo_window window = call->variant ? read_dynamic_window(call, rank) : read_window(call, rank);
-    const reduce_kind *kinds =
-        hlo_kernel_kinds(b, &reduction, dim_product(b->dims, window.size.at, rank));
+    hlo_window window =
+        call->variant ? read_dynamic_window(call, rank) : hlo_read_window(call, rank);
+    dim length = dim_product(b->dims, window.size.at, rank);
+    const reduce_kind *kinds = hlo_kernel_kinds(b, &reduction, length);
+    running_totals running = {&reduction};
 
     ir_values results = {0};
-    for (int i = 0; kinds && i < call->result_count; i++) {
-        ir_value *initial = reduction.initial.at[i];
-        ir_value *totals = try_kernels(b, kinds[i], reduction.inputs.at[i], initial, window);
-        if (!totals)
-            break;
-        totals = hlo_include_initial(b, kinds[i], initial, totals);
-        ARRAY_PUSH(b->memory, results, totals);
-    }
-    if (results.count < reduction.inputs.count)
+    if (kinds)
+        results = reduce_by_kernels(b, &reduction, kinds, &window);
+    else if (!hlo_is_short(b, length) &&
+             is_running(b, &window, reduction.inputs.at[0], &running.along))
+        results = run_by_doubling(b, &running);
+    if (results.count == 0)
         results =
             hlo_fold_windows(b, &(hlo_window_fold){&window, reduction.inputs, reduction.initial,
                                                    combine_taps, &reduction.reducer});
     hlo_set_results(call, results);
 }
 
-/* Both are an element and its row-major position, which is negative where there is none. */
-static ir_values select_tap(ir_builder *b, ir_values chosen, ir_values tap, const void *predicate)
-{
-    ir_value *stays =
-        hlo_apply(b, predicate, ir_values_of(b, VALUES(chosen.at[0], tap.at[0]))).at[0];
-    ir_value *has_one = ir_unary(b, FN_NOT, ir_binary_number(b, FN_LESS, chosen.at[1], 0));
-    stays = ir_binary(b, FN_AND, stays, has_one);
-    stays = ir_binary(b, FN_OR, stays, ir_binary_number(b, FN_LESS, tap.at[1], 0));
-    ir_value *element = ir_select(b, stays, chosen.at[0], tap.at[0]);
-    return ir_values_of(b, VALUES(element, ir_select(b, stays, chosen.at[1], tap.at[1])));
-}
-
-static void lower_select_and_scatter(ir_builder *b, hlo_call *call)
-{
-    ir_value *x = hlo_operand(call, 0);
-    hlo_window window = read_window(call, x->rank);
-    hlo_lambda predicate = hlo_read_predicate(call, 0, 2);
-    hlo_lambda reducer = hlo_read_reducer(call, 1, 1);
-    dim count = ir_element_count(b, x);
-
-    ir_value *positions = ir_reshape(b, ir_iota(b, TVMB_I64, count), ir_shape_of(x));
-    hlo_window_fold selection = {&window, ir_values_of(b, VALUES(x, positions)), .fold = select_tap,
-                                 .state = &predicate};
-    selection.fills =
-        ir_values_of(b, VALUES(ir_number(b, x->dtype, 0), ir_integer(b, TVMB_I64, -1)));
-    ir_value *chosen = hlo_fold_windows(b, &selection).at[1];
-
-    ir_value *source =
-        hlo_with_shape(b, hlo_operand_of_rank(call, 1, x->rank), ir_shape_of(chosen));
-    ir_value *initial = ir_broadcast_to(b, hlo_operand_of_rank(call, 2, 0), LIST(count));
-    hlo_scatter scatter = {
-        .reducer = &reducer,
-        .numbers = {.collapsed_axes = LIST(0), .indexed_axes = LIST(0), .bounds = BOUNDS_SKIP},
-        .inputs = ir_values_of(b, &initial, 1),
-        .updates = ir_values_of(b, &source, 1),
-    };
-    scatter.indices = ir_unsqueeze(b, chosen, LIST(x->rank));
-    hlo_set_result(call, 0, ir_reshape(b, hlo_emit_scatter(b, scatter).at[0], ir_shape_of(x)));
-}
-
 const hlo_operator hlo_reduce_window_operators[] = {
     {"stablehlo.reduce_window", lower_reduce_window, false},
     {"@stablehlo.dynamic_reduce_window", lower_reduce_window, true},
-    {"stablehlo.select_and_scatter", lower_select_and_scatter},
     {0},
 };

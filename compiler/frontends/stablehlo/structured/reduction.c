@@ -3,11 +3,9 @@
 
 #include "kernels/cpu/fold.h"
 
-/* Kernels keep a total of 16-bit floats in more bits, where a reducer rounds it at every step. Up
- * to this many elements, which XLA too takes in order, the reducer itself is used, so that results
- * agree to the bit. Longer totals depend on the order of the steps anyway. */
+/* XLA takes about this many elements in order, and more as a tree. */
 enum {
-    MAX_ROUNDED_STEPS = 32
+    MAX_SHORT_LENGTH = 32
 };
 
 hlo_reduction hlo_read_reduction(const hlo_call *call, int extra_count)
@@ -61,16 +59,22 @@ static bool find_kind(function_id function, tvmb_dtype dtype, reduce_kind *kind)
     /* clang-format on */
 }
 
+bool hlo_is_short(ir_builder *b, dim length)
+{
+    return dim_at_most(b->dims, length, MAX_SHORT_LENGTH) == 1;
+}
+
+/* Kernels keep a total of 16-bit floats in more bits, where a reducer rounds it at every step. A
+ * short one is left to the reducer, so that it is the same in any implementation. */
 const reduce_kind *hlo_kernel_kinds(ir_builder *b, const hlo_reduction *reduction, dim length)
 {
-    bool is_short = dim_at_most(b->dims, length, MAX_ROUNDED_STEPS) == 1;
     reduce_kind *kinds = ARENA_NEW(b->memory, reduce_kind, reduction->inputs.count);
     for (size_t i = 0; i < reduction->inputs.count; i++) {
         tvmb_dtype dtype = reduction->inputs.at[i]->dtype;
         if (!find_kind(function_of_pair(&reduction->reducer, i), dtype, &kinds[i]))
             return NULL;
         bool rounds = kinds[i] == REDUCE_SUM || kinds[i] == REDUCE_PRODUCT;
-        if (rounds && is_short && (dtype == TVMB_F16 || dtype == TVMB_BF16))
+        if (rounds && hlo_is_short(b, length) && (dtype == TVMB_F16 || dtype == TVMB_BF16))
             return NULL;
     }
     return kinds;

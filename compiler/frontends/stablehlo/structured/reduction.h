@@ -16,6 +16,8 @@ hlo_reduction hlo_read_reduction(const hlo_call *call, int extra_count);
 /* The initial values, broadcast. */
 ir_values hlo_initial_totals(ir_builder *b, const hlo_reduction *reduction, dim_list shape);
 
+/* Whether totals of this many elements are known to be short enough to take in order. */
+bool hlo_is_short(ir_builder *b, dim length);
 /* The kind of each result, if kernels can make them all, of `length` elements each; else NULL. */
 const reduce_kind *hlo_kernel_kinds(ir_builder *b, const hlo_reduction *reduction, dim length);
 /* Whether the scalar is known to be where a kernel of this kind starts. */

@@ -46,7 +46,23 @@ void hlo_check_window(ir_builder *b, const hlo_window *window)
     check_steps(b, &window->input_dilations, "the input's dilation");
 }
 
-dim hlo_dilated_size(ir_builder *b, dim size, dim dilation)
+hlo_window hlo_read_window(const hlo_call *call, int rank)
+{
+    hlo_window window = {
+        .size = hlo_int_list_of(call, "window_dimensions", rank, 0),
+        .strides = hlo_int_list_of(call, "window_strides", rank, 1),
+        .dilations = hlo_int_list_of(call, "window_dilations", rank, 1),
+        .input_dilations = hlo_int_list_of(call, "base_dilations", rank, 1),
+        .padding = hlo_read_padding(call, rank),
+    };
+    for (int axis = 0; axis < rank; axis++)
+        ir_require(call->b, RELATION_AT_MOST, 1, window.size.at[axis], "the window is empty");
+    hlo_check_window(call->b, &window);
+    return window;
+}
+
+/* The span of `size` elements that lie `dilation` apart. */
+static dim dilated_size(ir_builder *b, dim size, dim dilation)
 {
     dim last = dim_multiply(b->dims, dim_subtract(b->dims, size, 1), dilation);
     return dim_max(b->dims, dim_add(b->dims, last, 1), 0);
@@ -55,14 +71,14 @@ dim hlo_dilated_size(ir_builder *b, dim size, dim dilation)
 dim hlo_padded_size(ir_builder *b, const hlo_window *window, int axis, dim size)
 {
     dim added = dim_add(b->dims, window->padding.low.at[axis], window->padding.high.at[axis]);
-    return dim_add(b->dims, hlo_dilated_size(b, size, window->input_dilations.at[axis]), added);
+    return dim_add(b->dims, dilated_size(b, size, window->input_dilations.at[axis]), added);
 }
 
 dim_list hlo_window_places(ir_builder *b, const hlo_window *window, dim_list sizes)
 {
     dim_list places = {sizes.count};
     for (int axis = 0; axis < sizes.count; axis++) {
-        dim span = hlo_dilated_size(b, window->size.at[axis], window->dilations.at[axis]);
+        dim span = dilated_size(b, window->size.at[axis], window->dilations.at[axis]);
         dim padded = hlo_padded_size(b, window, axis, sizes.at[axis]);
         dim room = dim_subtract(b->dims, padded, span);
         dim moves = dim_floor_divide(b->dims, room, window->strides.at[axis]);

@@ -18,9 +18,10 @@ pad_attributes hlo_read_padding(const hlo_call *call, int rank);
 pad_attributes hlo_read_dynamic_padding(const hlo_call *call, int operand, int rank);
 /* Requires the strides and dilations to be positive. */
 void hlo_check_window(ir_builder *b, const hlo_window *window);
+/* From the attributes of a windowed reduction. */
+hlo_window hlo_read_window(const hlo_call *call, int rank);
 
-/* The span of `size` elements that lie `dilation` apart. */
-dim hlo_dilated_size(ir_builder *b, dim size, dim dilation);
+/* The size of an axis once it is dilated and padded. */
 dim hlo_padded_size(ir_builder *b, const hlo_window *window, int axis, dim size);
 /* How many places the window takes along each axis of an input of these sizes. */
 dim_list hlo_window_places(ir_builder *b, const hlo_window *window, dim_list sizes);

@@ -94,10 +94,12 @@ def test_a_search_that_ignores_nan_is_not_argmax():
     assert "arg_reduce" not in check(search, np.array([np.nan, 2, 1], np.float32))
 
 
-def test_a_reducer_need_not_commute():
-    def compose(first, second):
-        return [first[0] * second[0], first[1] * second[0] + second[1]]
+def compose(first, second):
+    """Of two maps x -> scale * x + shift."""
+    return [first[0] * second[0], first[1] * second[0] + second[1]]
 
+
+def test_a_reducer_need_not_commute():
     def in_order(scales, shifts):
         return functools.reduce(compose, zip(scales, shifts, strict=True))
 
@@ -149,6 +151,24 @@ def test_running_totals_reach_their_kernel():
     sets = [[integers(*shape, dtype=np.float32)] for shape in ((5, 4), (1, 2))]
     assert check(totals, *sets[0]) == ["cumulate"] * 8
     assert check_symbolic(totals, ["n, m"], *sets) == ["cumulate"] * 8
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_running_totals_of_any_reducer(reverse):
+    def totals(*maps):
+        length = maps[0].shape[0]
+        padding = (0, length - 1) if reverse else (length - 1, 0)
+        return lax.reduce_window(
+            list(maps), [1, 0], compose, (length, 1), (1, 1), [padding, (0, 0)]
+        )
+
+    def in_order(*maps):
+        rows = list(zip(*maps, strict=True))
+        windows = [rows[i:] if reverse else rows[: i + 1] for i in range(len(rows))]
+        return list(np.stack([functools.reduce(compose, window) for window in windows], 1))
+
+    sets = [[2 * integers(n, 2) + 1, integers(n, 2)] for n in (1, 2, 8, 75)]
+    check_symbolic(totals, ["n, 2"] * 2, *sets, reference=in_order)
 
 
 def test_pools_reach_their_kernel():
