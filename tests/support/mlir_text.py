@@ -17,7 +17,7 @@ def type_of(array, dynamic=False):
 
 def run_text(text, *inputs, opt_level=2, function="main"):
     """The outputs, always as a list of arrays."""
-    vm = tvmb.VirtualMachine(tvmb.compile(text.encode(), opt_level), threads=1)
+    vm = tvmb.VirtualMachine(tvmb.compile(text.encode(), opt_level=opt_level), threads=1)
     outputs = vm[function](*inputs)
     return [tensor.numpy() for tensor in (outputs if isinstance(outputs, tuple) else [outputs])]
 

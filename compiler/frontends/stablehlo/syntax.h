@@ -112,7 +112,7 @@ typedef struct hlo_program {
 } hlo_program;
 
 /* Throws, with the line and column, on bad syntax. */
-const hlo_program *hlo_parse(arena *memory, byte_span text);
+const hlo_program *hlo_parse(arena *memory, byte_span content);
 
 /* NULL if there is none. */
 const hlo_attribute *hlo_find_in(const hlo_attributes *attributes, const char *name);

@@ -62,11 +62,11 @@ void parse_signature(parser *p, draft *d)
 {
     size_t count = 0;
     scan_expect(p, "(");
-    while (scan_next_item(p, ")", &count) && count <= d->operands.count) {
+    for (size_t i = 0; scan_next_item(p, ")", &count) && i < d->operands.count; i++) {
         const char *first = p->at;
-        if (!same_written_type(parse_type(p), d->operands.at[count - 1].type)) {
+        if (!same_written_type(parse_type(p), d->operands.at[i].type)) {
             p->at = first;
-            scan_fail(p, "operand %zu was defined with another type than this", count - 1);
+            scan_fail(p, "operand %zu was defined with another type than this", i);
         }
     }
     if (count != d->operands.count)

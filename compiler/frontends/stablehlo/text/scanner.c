@@ -113,12 +113,14 @@ void scan_ascend(parser *p)
 
 bool scan_sees(parser *p, const char *token)
 {
-    if (scan_peek(p) != token[0])
-        return false;
-    size_t length = strlen(token);
-    if (length > (size_t)(p->end - p->at) || memcmp(p->at, token, length) != 0)
-        return false;
-    return !is_word_character(token[length - 1]) || !is_word_character(ahead(p, length));
+    char last = scan_peek(p);
+    size_t length = 0;
+    for (; token[length]; length++) {
+        last = ahead(p, length);
+        if (last != token[length])
+            return false;
+    }
+    return !is_word_character(last) || !is_word_character(ahead(p, length));
 }
 
 bool scan_accept(parser *p, const char *token)

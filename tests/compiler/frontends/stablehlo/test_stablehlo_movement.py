@@ -47,7 +47,9 @@ def test_a_program_matches_xla(function, symbolic):
     specs = jax.ShapeDtypeStruct(sizes if symbolic else shapes[0], np.float32), np.int32(0)
     jitted = jax.jit(function)
     text = export.export(jitted)(*specs).mlir_module()
-    machines = [tvmb.VirtualMachine(tvmb.compile(text.encode(), level)) for level in (0, 2)]
+    machines = [
+        tvmb.VirtualMachine(tvmb.compile(text.encode(), opt_level=level)) for level in (0, 2)
+    ]
     for shape in shapes:
         x = np.random.default_rng(0).standard_normal(shape, np.float32)
         for i in np.int32([0, 1, 3, 4, 100, -2, -100]):

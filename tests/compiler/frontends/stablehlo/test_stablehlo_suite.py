@@ -61,7 +61,7 @@ def test_a_static_program_gives_its_expected_values(path):
 
     text = with_run_time_inputs(path.read_text())
     for opt_level in (0, 2):
-        executable = tvmb.compile(text.encode(), opt_level)
+        executable = tvmb.compile(text.encode(), opt_level=opt_level)
         vm = tvmb.VirtualMachine(executable, threads=1)
         inputs = outputs_of(vm, "inputs") if "inputs" in executable.functions else ()
         results = outputs_of(vm, "main", *inputs)
@@ -94,7 +94,7 @@ def test_a_changed_expected_value_fails_the_run(name, changed, tmp_path):
 @programs("dynamic")
 def test_a_dynamic_program_compiles(path):
     for opt_level in (0, 2):
-        assert "main" in tvmb.compile(path, opt_level).functions
+        assert "main" in tvmb.compile(path, opt_level=opt_level).functions
 
 
 def masked_variance(x, mask):
