@@ -71,10 +71,12 @@ static const score_step *add_step(ir_builder *b, attention_path *path, const ir_
     return &path->steps[path->count++];
 }
 
-static bool trace_scores(ir_builder *b, attention_path *path, const ir_value *scores, int key)
+/* The scores must have no more uses than the caller knows of. */
+static bool trace_scores(ir_builder *b, attention_path *path, const ir_value *scores, int key,
+                         int uses)
 {
     const ir_node *node = scores->node;
-    if (!node || scores->uses != 1 || node->parent != b->region)
+    if (!node || scores->uses != uses || node->parent != b->region)
         return false;
     if (node->op == OP_MATMUL) {
         path->first = (score_step){node, .side = key == scores->rank - 1, .key = key};
@@ -83,7 +85,7 @@ static bool trace_scores(ir_builder *b, attention_path *path, const ir_value *sc
     for (int side = 0, count = path->count; side < node->input_count; side++) {
         const score_step *step =
             passes_scores(node, side) ? add_step(b, path, node, side, key) : NULL;
-        if (step && trace_scores(b, path, node->inputs[side], step->key_before))
+        if (step && trace_scores(b, path, node->inputs[side], step->key_before, 1))
             return true;
         path->count = count;
     }
@@ -102,6 +104,21 @@ static const ir_value *before_nan_guard(const ir_value *value)
     return guards && ir_same_shape(weights, value) ? weights : NULL;
 }
 
+/* The weights before select(max(scores) == -infinity, 0, softmax(scores)), the exact guard. */
+static const ir_value *before_infinity_guard(const ir_value *value)
+{
+    const ir_node *select = made_by_function(value, FN_SELECT);
+    const ir_node *softmax = select ? ir_made_by(select->inputs[2], OP_SOFTMAX) : NULL;
+    if (!softmax || !is_exactly(select->inputs[1], 0) || !ir_same_shape(select->inputs[2], value))
+        return NULL;
+    double number = 0;
+    const ir_value *highest = beside_number(select->inputs[0], FN_EQUAL, &number);
+    bool guards = highest && number == -INFINITY &&
+                  reduced_row(highest, REDUCE_MAX) == softmax->inputs[0] && highest->uses == 1 &&
+                  select->inputs[0]->uses == 1 && select->inputs[2]->uses == 1;
+    return guards ? select->inputs[2] : NULL;
+}
+
 bool find_attention_path(ir_builder *b, const ir_node *product, int side, attention_path *path)
 {
     const ir_value *weights = product->inputs[side];
@@ -118,11 +135,14 @@ bool find_attention_path(ir_builder *b, const ir_node *product, int side, attent
         weights = weights->node->inputs[0];
     }
 
-    const ir_value *unguarded = before_nan_guard(weights);
+    const ir_value *unguarded = before_infinity_guard(weights);
+    int score_uses = unguarded ? 2 : 1;
+    if (!unguarded)
+        unguarded = before_nan_guard(weights);
     path->zero_masked_rows = unguarded != NULL;
     const ir_node *softmax = ir_made_by(unguarded ? unguarded : weights, OP_SOFTMAX);
     return softmax && weights->uses == 1 && key == weights->rank - 1 &&
            softmax->parent == b->region &&
            !((const softmax_attributes *)softmax->attributes)->logarithm &&
-           trace_scores(b, path, softmax->inputs[0], key);
+           trace_scores(b, path, softmax->inputs[0], key, score_uses);
 }

@@ -3,16 +3,6 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
-/* What the value reduces, if it does so with this kind over the last axis alone; else NULL. */
-static ir_value *reduced_row(const ir_value *value, reduce_kind kind)
-{
-    const ir_node *node = ir_made_by(value, OP_REDUCE);
-    const reduce_attributes *reduce = node ? node->attributes : NULL;
-    bool matches = reduce && reduce->kind == kind && !reduce->prologue.count &&
-                   reduce->axes.count == 1 && reduce->axes.at[0] == value->rank - 1;
-    return matches ? node->inputs[0] : NULL;
-}
-
 /* x, if the value is x minus this reduction of its rows; else NULL. */
 static ir_value *shifted_by(const ir_value *value, reduce_kind kind)
 {

@@ -140,6 +140,15 @@ bool is_exactly(const ir_value *value, double number)
     return is_number(value, &actual) && actual == number;
 }
 
+ir_value *reduced_row(const ir_value *value, reduce_kind kind)
+{
+    const ir_node *node = ir_made_by(value, OP_REDUCE);
+    const reduce_attributes *reduce = node ? node->attributes : NULL;
+    bool matches = reduce && reduce->kind == kind && !reduce->prologue.count &&
+                   reduce->axes.count == 1 && reduce->axes.at[0] == value->rank - 1;
+    return matches ? node->inputs[0] : NULL;
+}
+
 const ir_value *beside_number(const ir_value *value, function_id function, double *number)
 {
     const ir_node *node = value ? made_by_function(value, function) : NULL;

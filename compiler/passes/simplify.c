@@ -75,6 +75,14 @@ static ir_value *simplify_mean(ir_builder *b, const ir_value *result)
                : NULL;
 }
 
+/* Whether the elements come from an iota that cannot wrap, and so none is negative. */
+static bool holds_positions(const ir_value *value)
+{
+    while (value->node && ir_is_view(value->node->op))
+        value = value->node->inputs[0];
+    return ir_made_by(value, OP_IOTA) && value->dtype == TVMB_I64;
+}
+
 static ir_value *simplify_binary(ir_builder *b, const ir_node *node, function_id function)
 {
     ir_value *result = node->outputs[0];
@@ -85,6 +93,11 @@ static ir_value *simplify_binary(ir_builder *b, const ir_node *node, function_id
     if ((function == FN_ADD || function == FN_MULTIPLY) && node->inputs[0]->data &&
         !node->inputs[1]->data)
         return ir_binary(b, function, node->inputs[1], node->inputs[0]); /* constants go right */
+    /* A padding mask is given its axis of queries this way, and then need not be stored for each.
+     */
+    if (function == FN_LESS_EQUAL && is_integer(node->inputs[0], 0) &&
+        holds_positions(node->inputs[1]))
+        return ir_full(b, TVMB_BOOL, ir_shape_of(result), 1);
     if (function == FN_POWER && ir_same_shape(node->inputs[0], result))
         return simplify_power(b, node->inputs[0], node->inputs[1]);
     return simplify_mean(b, result);
@@ -138,6 +151,8 @@ static ir_value *simplify_node(ir_builder *b, ir_node *node, void *state)
         return drop_empty_parts(b, node);
     case OP_REDUCE:
         return drop_extreme_of_one(node);
+    case OP_ATTENTION:
+        return share_repeated_heads(b, node);
     default:
         return ir_is_view(node->op) ? simplify_view(b, node) : NULL;
     }

@@ -142,3 +142,42 @@ ir_value *simplify_view(ir_builder *b, const ir_node *view)
         return view_before_broadcast(b, view);
     return view->op == IR_TRANSPOSE ? transpose_before_merge(b, view) : NULL;
 }
+
+/* ---- Views before attention ---- */
+
+/* Keys or values [B, S, H, D] with each head once, if they repeat each in turn; else NULL. */
+static ir_value *before_repeating_heads(ir_builder *b, const ir_value *x)
+{
+    const ir_node *transpose = ir_made_by(x, IR_TRANSPOSE);
+    const ir_value *merged = transpose ? transpose->inputs[0] : x;
+    const ir_node *reshape = ir_made_by(merged, IR_RESHAPE);
+    const ir_node *repeat = reshape ? ir_made_by(reshape->inputs[0], IR_BROADCAST) : NULL;
+    if (!repeat || repeat->outputs[0]->rank != 5)
+        return NULL;
+
+    int heads =
+        transpose ? (int)((const transpose_attributes *)transpose->attributes)->order.at[2] : 2;
+    dim_list shape = ir_shape_of(repeat->outputs[0]);
+    ir_value *once = ir_raise_rank(b, repeat->inputs[0], 5);
+    dim copies = shape.at[heads + 1];
+    bool repeats = once->shape[heads + 1] == 1 && dim_is_constant(copies) && copies > 1 &&
+                   merged->shape[heads] == dim_multiply(b->dims, shape.at[heads], copies);
+    for (int axis = 0; axis < 4; axis++)
+        repeats &= axis == heads || merged->shape[axis] == shape.at[axis + (axis > heads)];
+    if (!repeats)
+        return NULL;
+    shape.at[heads + 1] = 1;
+    once = ir_squeeze(b, ir_broadcast(b, once, shape), LIST(heads + 1));
+    return transpose ? rebuild(b, transpose, &once) : once;
+}
+
+ir_value *share_repeated_heads(ir_builder *b, const ir_node *attention)
+{
+    ir_value *keys = before_repeating_heads(b, attention->inputs[1]);
+    ir_value *values = keys ? before_repeating_heads(b, attention->inputs[2]) : NULL;
+    if (!values || keys->shape[2] != values->shape[2])
+        return NULL;
+    ir_value *inputs[] = {attention->inputs[0], keys, values,
+                          attention->input_count > 3 ? attention->inputs[3] : NULL};
+    return rebuild(b, attention, inputs);
+}

@@ -9,5 +9,7 @@ ir_value *simplify_view(ir_builder *b, const ir_node *view);
 ir_value *drop_broadcasts(ir_builder *b, const ir_node *map);
 /* Works on what reductions give while it still has their axes, which are often put back later. */
 ir_value *map_before_squeeze(ir_builder *b, const ir_node *map);
+/* The kernel reads one head of keys and values for a group of queries, so no copies are needed. */
+ir_value *share_repeated_heads(ir_builder *b, const ir_node *attention);
 
 #endif

@@ -138,6 +138,18 @@ def test_products_of_one_operand_are_combined():
     assert "packed f32[8, 9]" in after
 
 
+def test_a_product_with_no_bias_joins_those_that_have_one():
+    after = optimised(
+        """(float[n, 8] x) => (float[n, 4] a, float[n, 5] b) {
+            a = MatMul(x, v)  q = MatMul(x, w)  b = Add(q, d) }""",
+        [noise(3, 8)],
+        v=(8, 4),
+        w=(8, 5),
+        d=(5,),
+    )
+    assert kernels(after) == ["matmul"]
+
+
 def test_products_that_cannot_both_run_are_not_combined():
     model = Model("""(bool c, float[n, k] x) => (float[?, ?] y)
         <float[2, 1] two = {1, 2}, float[3, 1] three = {1, 2, 3}> {
@@ -276,6 +288,7 @@ def test_softmax_is_recognised():
 ATTENTION_INPUTS = """(float[b, 2, l, 4] q, float[b, 2, s, 4] k, float[b, 2, s, 6] v,
     float[b, 1, 1, s] mask, bool[l, s] keep)"""
 ATTENTION_CONSTANTS = """<float two = {2}, float zero = {0}, float lowest = {-3.4e38},
+    float hidden = {-inf}, int64[1] last = {3},
     float low = {-4}, int64[3] merged = {-1, 3, 5}, int64[4] split = {-1, 2, 3, 5},
     int64[3] values = {-1, 5, 6}>"""
 
@@ -308,6 +321,42 @@ def test_attention_is_recognised_with_a_guard_against_masked_rows():
     body = """p = MatMul(q, kt)  z = Add(p, mask)  w = Softmax(z)
               bad = IsNaN(w)  safe = Where(bad, zero, w)  y = MatMul(safe, v)"""
     assert attention_kernels(body) == ["attention"]
+
+
+@pytest.mark.parametrize(("sought", "fused"), [("hidden", True), ("low", False)])
+def test_attention_is_recognised_with_a_guard_on_the_highest_score(sought, fused):
+    body = f"""p = MatMul(q, kt)  z = Add(p, mask)  w = Softmax(z)  top = ReduceMax(z, last)
+               bad = Equal(top, {sought})  safe = Where(bad, zero, w)  y = MatMul(safe, v)"""
+    assert (attention_kernels(body) == ["attention"]) == fused
+
+
+@pytest.mark.parametrize(("copies_axis", "heads"), [(2, 2), (1, 4)])
+def test_attention_shares_heads_only_where_each_is_repeated_in_turn(copies_axis, heads):
+    after = optimised(
+        f"""(float[b, 4, l, 6] q, float[b, 2, s, 6] k) => (float[?, ?, ?, ?] y)
+            <int64[1] at = {{{copies_axis}}}, int64[5] twice = {{1, 2, 2, 1, 1}},
+             int64[2] tail = {{-1, 6}}> {{
+            front = Shape<end = 2>(q)  shape = Concat<axis = 0>(front, tail)
+            u = Unsqueeze(k, at)  e = Expand(u, twice)  v = Reshape(e, shape)
+            kt = Transpose<perm = [0, 1, 3, 2]>(v)
+            z = MatMul(q, kt)  w = Softmax(z)  y = MatMul(w, v) }}""",
+        [noise(2, 4, 3, 6), noise(2, 2, 5, 6)],
+    )
+    assert kernels(after) == ["attention"]
+    keys = re.search(r"attention\(\S+ (%\d+)", after)[1]
+    assert f"{keys}: f32[b, s, {heads}, 6]" in after
+
+
+def test_a_test_that_every_position_passes_is_dropped():
+    after = optimised(
+        """(bool[b, 1, n] keep) => (bool[?, ?, ?] y)
+           <int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64[1] axis = {1}> {
+            shape = Shape(keep)  n = Gather(shape, two)  positions = Range(zero, n, one)
+            column = Unsqueeze(positions, axis)  valid = GreaterOrEqual(column, zero)
+            y = And(valid, keep) }""",
+        [noise(2, 1, 5) > 0],
+    )
+    assert kernels(after) == []
 
 
 @pytest.mark.parametrize(
