@@ -59,6 +59,7 @@ def multiply(b: Builder, x: Operand, y: Operand) -> Value:
 
 
 @lowers(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode)
+@lowers(aten.true_divide.Tensor, aten.true_divide.Scalar)
 def divide(b: Builder, x: Operand, y: Operand, *, rounding_mode: str | None = None) -> Value:
     dtype = result_dtype(x, y) if rounding_mode else floating_dtype(result_dtype(x, y))
     x, y = _factors(b, x, y, dtype)
