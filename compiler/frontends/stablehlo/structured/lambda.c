@@ -12,13 +12,12 @@ static ir_values unknown_scalars(ir_builder *b, hlo_values declared, int count, 
     if (declared.count != (size_t)count)
         ir_fail(b, TVMB_INVALID_MODEL, "a region has %zu %s, but needs %d", declared.count, role,
                 count);
-    ir_values values = {0};
+    ir_values values = {ARENA_NEW(b->memory, ir_value *, count), declared.count, declared.count};
     for (int i = 0; i < count; i++) {
         const hlo_type *type = declared.at[i].type;
         if (type->rank != 0)
             ir_fail(b, TVMB_INVALID_MODEL, "the %s of a region must be scalars", role);
-        ir_value *value = ir_new_value(b->module, &(tensor_type){type->dtype}, false);
-        ARRAY_PUSH(b->memory, values, value);
+        values.at[i] = ir_new_value(b->module, &(tensor_type){type->dtype}, false);
     }
     return values;
 }
