@@ -1,5 +1,5 @@
 /* Recognises the sigmoid, and GELU however its constants are spread: a product of x, 1 + f(p(x))
- * and numbers, where f is erf or tanh and p is the right polynomial. */
+ * and numbers, where f is erf or tanh and p is the right polynomial. erfc(-p) is 1 + erf(p). */
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
@@ -38,6 +38,9 @@ static bool as_polynomial(const ir_value *value, const ir_value *x, int depth, p
 
     function_id function = ir_function_of(value->node);
     polynomial left, right;
+    if (depth && function == FN_NEGATE)
+        return as_polynomial(value->node->inputs[0], x, depth - 1, &left) &&
+               multiply(&left, &(polynomial){{-1}}, result);
     if (!depth || (function != FN_ADD && function != FN_MULTIPLY && function != FN_DIVIDE) ||
         !as_polynomial(value->node->inputs[0], x, depth - 1, &left) ||
         !as_polynomial(value->node->inputs[1], x, depth - 1, &right))
@@ -60,25 +63,10 @@ static bool is_close(const polynomial *actual, const polynomial *wanted, tvmb_dt
 {
     double tolerance = dtype == TVMB_F64 ? 1e-15 : 3e-7;
     for (int i = 0; i <= DEGREE; i++) {
-        if (!(fabs(actual->at[i] - wanted->at[i]) <= tolerance * wanted->at[i]))
+        if (!(fabs(actual->at[i] - wanted->at[i]) <= tolerance * fabs(wanted->at[i])))
             return false;
     }
     return true;
-}
-
-/* The GELU whose erf or tanh the value is, or FN_COUNT. */
-static function_id kind_of_curve(const ir_value *curve, const ir_value *x)
-{
-    static const polynomial erf_argument = {{0, 0.70710678118654752}};
-    static const polynomial tanh_argument = {
-        {0, 0.79788456080286536, 0, 0.79788456080286536 * 0.044715}};
-    function_id function = ir_function_of(curve->node);
-    polynomial argument;
-    if ((function != FN_ERF && function != FN_TANH) ||
-        !as_polynomial(curve->node->inputs[0], x, SEARCH_DEPTH, &argument) ||
-        !is_close(&argument, function == FN_ERF ? &erf_argument : &tanh_argument, x->dtype))
-        return FN_COUNT;
-    return function == FN_ERF ? FN_GELU : FN_GELU_TANH;
 }
 
 /* x, if the value is 1 + x; else NULL. */
@@ -89,11 +77,26 @@ static const ir_value *beside_one(const ir_value *value)
     return other && number == 1 ? other : NULL;
 }
 
-/* The GELU whose gate 1 + curve the value is, or FN_COUNT. */
+/* Whether the value applies the function to this polynomial in x. The value may be NULL. */
+static bool is_curve(const ir_value *value, function_id function, polynomial wanted,
+                     const ir_value *x)
+{
+    const ir_value *operand = operand_of(value, function);
+    polynomial actual;
+    return operand && as_polynomial(operand, x, SEARCH_DEPTH, &actual) &&
+           is_close(&actual, &wanted, x->dtype);
+}
+
+/* The GELU of x whose gate the value is, or FN_COUNT. */
 static function_id kind_of_gate(const ir_value *gate, const ir_value *x)
 {
-    const ir_value *curve = beside_one(gate);
-    return curve ? kind_of_curve(curve, x) : FN_COUNT;
+    const double root_of_half = 0.70710678118654752;
+    const double slope = 0.79788456080286536;
+    if (is_curve(beside_one(gate), FN_ERF, (polynomial){{0, root_of_half}}, x) ||
+        is_curve(gate, FN_ERFC, (polynomial){{0, -root_of_half}}, x))
+        return FN_GELU;
+    polynomial cubic = {{0, slope, 0, slope * 0.044715}};
+    return is_curve(beside_one(gate), FN_TANH, cubic, x) ? FN_GELU_TANH : FN_COUNT;
 }
 
 /* Tries x as written, then with each factor around it taken as part of the half. */
