@@ -29,7 +29,7 @@ from engines import Engine, Opened
 from rows import ROWS
 
 TOLERANCE = 1e-4  # of the largest element of each output
-OTHER_PACKAGES = ("onnxruntime", "torch")
+OTHER_PACKAGES = ("onnxruntime", "torch", "jax")
 STARTUP_ROWS = {"minilm-compile": "MiniLM, compile and save", "minilm-load": "MiniLM, load"}
 
 

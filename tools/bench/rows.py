@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 import models
 import tvmb
 from engines import Feed, Opener, open_onnxruntime, open_tvmb
+from jax_engines import compile_flax, open_jax
 from onnx_graph import Graph
 from torch_engines import open_torch
 
@@ -52,6 +53,17 @@ def beside_pytorch(repository: str) -> Engines:
     }
 
 
+def flax_row(title: str, model: str, feed: Callable[[], Feed]) -> Row:
+    def engines(folder: Path) -> dict[str, Opener]:
+        compile_flax(model, feed(), folder / "model.tvmb")
+        return {
+            "tvmb": partial(open_tvmb, folder / "model.tvmb"),
+            "jax": partial(open_jax, model, feed()),
+        }
+
+    return Row(title, engines, lambda: [feed()])
+
+
 def normal(*shape: int, scale: float = 1.0) -> NDArray[np.float32]:
     return np.random.default_rng(shape).standard_normal(shape, np.float32) * np.float32(scale)
 
@@ -63,6 +75,11 @@ def tokens(batch: int, length: int) -> Feed:
         "attention_mask": np.ones_like(ids),
         "token_type_ids": np.zeros_like(ids),
     }
+
+
+def flax_tokens() -> Feed:
+    ids = tokens(1, 128)["input_ids"].astype(np.int32)
+    return {"ids": ids, "mask": np.ones_like(ids)}
 
 
 def every_length() -> list[Feed]:
@@ -131,4 +148,8 @@ ROWS = {
     ),
     "torch-16": Row("MiniLM through torch.compile, 1x16", torch_minilm, lambda: [tokens(1, 16)]),
     "torch-128": Row("MiniLM through torch.compile, 1x128", torch_minilm, lambda: [tokens(1, 128)]),
+    "flax-encoder": flax_row("Flax encoder, 6 layers of 384, 1x128", "Encoder", flax_tokens),
+    "flax-resnet50": flax_row(
+        "Flax ResNet-50, 1x224x224x3", "ResNet", lambda: {"image": normal(1, 224, 224, 3)}
+    ),
 }
