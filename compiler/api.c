@@ -11,6 +11,13 @@ tvmb_status tvmb_module_print(const tvmb_module *module, char **printed)
     return text_finish(&out, printed);
 }
 
+const char *tvmb_module_input_name(const tvmb_module *module, const char *function, size_t index)
+{
+    const ir_function *found = ir_find_function(module, function);
+    return found && index < found->body->parameters.count ? found->body->parameters.at[index]->name
+                                                          : NULL;
+}
+
 tvmb_dtype tvmb_module_input_dtype(const tvmb_module *module, const char *function,
                                    const char *input)
 {

@@ -50,6 +50,9 @@ TVMB_API void tvmb_module_release(tvmb_module *module);
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_module_save(const tvmb_module *module, const char *path);
 /* Writes the readable form, which the caller passes to free(). */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_module_print(const tvmb_module *module, char **text);
+/* NULL if there is no such input. The name lives as long as the module. */
+TVMB_API const char *tvmb_module_input_name(const tvmb_module *module, const char *function,
+                                            size_t index);
 /* The dtype that a value must have to be bound to an input; 0 if there is no such input. */
 TVMB_API tvmb_dtype tvmb_module_input_dtype(const tvmb_module *module, const char *function,
                                             const char *input);

@@ -152,6 +152,19 @@ static PyObject *module_print(PyObject *Py_UNUSED(self), PyObject *handle)
     return text_or_error(status, text);
 }
 
+static PyObject *module_inputs(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    tvmb_module *module;
+    const char *function;
+    if (!PyArg_ParseTuple(arguments, "O&s", to_module, &module, &function))
+        return NULL;
+    PyObject *list = PyList_New(0);
+    const char *name;
+    for (size_t i = 0; list && (name = tvmb_module_input_name(module, function, i)); i++)
+        append_item(&list, decode_text(name));
+    return list;
+}
+
 /* Each item is a name and a value. Returns how many were wrapped. */
 static size_t wrap_bindings(const tvmb_module *module, const char *function, PyObject *items,
                             tvmb_binding *bindings)
@@ -341,6 +354,7 @@ PyMethodDef model_functions[] = {
     {"module_read", module_read, METH_VARARGS},
     {"module_save", module_save, METH_VARARGS},
     {"module_print", module_print, METH_O},
+    {"module_inputs", module_inputs, METH_VARARGS},
     {"module_bind", module_bind, METH_VARARGS},
     {"module_equal", module_equal, METH_VARARGS},
     {"module_optimize", module_optimize, METH_VARARGS},

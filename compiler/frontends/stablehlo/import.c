@@ -74,6 +74,16 @@ static table find_computations(arena *memory, const hlo_program *parsed)
     return found;
 }
 
+static void add_metadata(ir_module *module, const hlo_attributes *attributes)
+{
+    static const char prefix[] = "tvmb.";
+    for (size_t i = 0; i < attributes->count; i++) {
+        const hlo_attribute *attribute = &attributes->at[i];
+        if (attribute->kind == HLO_WORD && strncmp(attribute->name, prefix, strlen(prefix)) == 0)
+            ir_add_metadata(module, attribute->name, attribute->word);
+    }
+}
+
 void stablehlo_import(import_job *job)
 {
     arena *memory = &job->module->memory;
@@ -98,6 +108,7 @@ void stablehlo_import(import_job *job)
         .work_left = WORK_FOR_ANY_PROGRAM + WORK_PER_OPERATION * (int64_t)parsed->operation_count,
     };
     hlo_require_support(&importer, entries.at, entries.count);
+    add_metadata(job->module, &parsed->attributes);
     if (needs_alias)
         hlo_add_entry(&importer, entries.at[0], "main");
 

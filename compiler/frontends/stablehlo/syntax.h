@@ -108,6 +108,7 @@ typedef struct hlo_function {
 typedef struct hlo_program {
     ARRAY(const hlo_function *) functions;
     table functions_by_name;
+    hlo_attributes attributes; /* of its modules */
     size_t operation_count;
 } hlo_program;
 

@@ -14,6 +14,7 @@ from tvmb._core import Function, Tensor
 from tvmb._error import Error
 from tvmb._executable import Executable, Parameter, Signature, VirtualMachine, load
 from tvmb._module import Module, from_json, from_onnx
+from tvmb._stablehlo import from_stablehlo
 
 __version__ = _core.version
 
@@ -29,6 +30,7 @@ __all__ = [
     "compile",
     "from_json",
     "from_onnx",
+    "from_stablehlo",
     "load",
 ]
 

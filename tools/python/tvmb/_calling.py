@@ -59,7 +59,10 @@ def _items_for(path: tuple[Any, ...], tree: Tree, given: object) -> dict[Any, An
     return dict(zip(children(tree) or {}, given, strict=True))
 
 
-def _flatten(path: tuple[Any, ...], tree: Tree, given: object, flat: dict[Any, object]) -> None:
+def flatten_argument(
+    path: tuple[Any, ...], tree: Tree, given: object, flat: dict[Any, object]
+) -> None:
+    """Adds what is given for the tree's slots to `flat`, by their names."""
     if isinstance(tree, Slot):
         if tree.name in flat:
             raise Error(f'input "{tree.name}" is given twice')
@@ -72,7 +75,7 @@ def _flatten(path: tuple[Any, ...], tree: Tree, given: object, flat: dict[Any, o
         for key, item in _items_for(path, tree, given).items():
             if key not in expected:
                 raise _wrong(path, f"has no key {key!r}; its keys are {list(expected)}")
-            _flatten((*path, key), expected[key], item, flat)
+            flatten_argument((*path, key), expected[key], item, flat)
 
 
 class Calling:
@@ -115,9 +118,9 @@ class Calling:
             raise Error(f"the arguments are {list(trees)}, but {len(positional)} were given")
         flat: dict[str, Any] = {}
         for (name, tree), value in zip(trees.items(), positional, strict=False):
-            _flatten((name,), tree, value, flat)
+            flatten_argument((name,), tree, value, flat)
         for name, value in named.items():
-            _flatten((name,), self._arguments.get(name, Slot(name)), value, flat)
+            flatten_argument((name,), self._arguments.get(name, Slot(name)), value, flat)
         return self._unbound | flat if whole else flat
 
     def rebuild(self, outputs: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import IO, Any
 from tvmb._error import Error
 from tvmb._executable import Executable
 from tvmb._module import Module, read_any
+from tvmb._stablehlo import from_stablehlo, is_stablehlo
 
 
 def _open(model: object) -> IO[bytes]:
@@ -69,6 +70,8 @@ def _module_of(
             f"a {type(model).__name__} takes no example inputs or dynamic_shapes; "
             "opt_level goes by keyword"
         )
+    if is_stablehlo(model):
+        return from_stablehlo(model)
     return model if isinstance(model, Module) else read_any(model)
 
 

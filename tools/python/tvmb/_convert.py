@@ -1,5 +1,6 @@
 """The slow paths between NumPy and tensors, which the extension calls."""
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +67,18 @@ def _from_numbers(value: Any, wanted: _Wanted) -> NDArray[Any]:
     return array
 
 
+def _without_key_type(value: Any) -> Any:
+    """A typed PRNG key of JAX's stands for its integers."""
+    jax = sys.modules.get("jax")
+    if (
+        jax
+        and isinstance(value, jax.Array)
+        and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+    ):
+        return jax.random.key_data(value)
+    return value
+
+
 def _to_wanted(value: Any, found: str | None, wanted: _Wanted) -> NDArray[Any]:
     if isinstance(value, bool | int | float | list | tuple):
         array = _from_numbers(value, wanted)
@@ -90,6 +103,7 @@ def convert(
     `found` is the value's dtype if only that was wrong, and `wanted` holds the fields of _Wanted.
     Returns the array and whether its uint16 elements are the bits of bfloat16.
     """
+    value = _without_key_type(value)
     array = _to_wanted(value, found, _Wanted(*wanted)) if wanted else np.asarray(value)
     if array.dtype.name == "bfloat16":
         return np.require(array, requirements="A").view(np.uint16), True

@@ -21,6 +21,7 @@ class _Format(enum.IntEnum):
     DETECT = 0
     JSON = 1
     ONNX = 2
+    STABLEHLO = 3
 
 
 @runtime_checkable

@@ -227,14 +227,14 @@ static void read_item(parser *p)
         if (scan_peek(p) == '@')
             scan_name(p, '@');
         if (scan_accept(p, "attributes"))
-            parse_optional_dictionary(p, &ignored);
+            parse_optional_dictionary(p, &p->program->attributes);
         read_module_body(p);
     } else if (scan_accept(p, "\"builtin.module\"")) {
         read_generic_head(p, &ignored);
         scan_expect(p, "(");
         read_module_body(p);
         scan_expect(p, ")");
-        read_generic_tail(p, &ignored);
+        read_generic_tail(p, &p->program->attributes);
     } else if (!skip_mesh(p, &ignored)) {
         scan_expected(p, "a module or a func.func");
     }
