@@ -18,5 +18,6 @@ compiler_sources += files(
     'simplify_views.c',
     'sink_transposes.c',
     'tidy.c',
+    'tied_weights.c',
     'winograd.c',
 )

@@ -27,6 +27,7 @@ static const pass passes[] = {
     PASS(fuse, "fuse", FULL, "Joins elementwise chains into programs, epilogues and prologues."),
     PASS(use_winograd, "use-winograd", FULL, "Transforms 3x3 convolutions where that is faster."),
     PASS(pack_weights, "pack-weights", BASIC, "Stores weights in the layout that the kernels read."),
+    PASS(share_tied_weights, "share-tied-weights", BASIC, "Reads a tied embedding from its product's packed weights."),
 };
 
 static const char *const pipeline[] = {
@@ -49,6 +50,7 @@ static const char *const pipeline[] = {
     "fuse",
     "use-winograd",
     "pack-weights",
+    "share-tied-weights",
     "tidy",
     NULL,
 };

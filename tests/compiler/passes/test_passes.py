@@ -394,3 +394,19 @@ def test_folding_does_not_blow_up_a_small_model():
     doublings = " ".join(f"c{i + 1} = Concat<axis = 0>(c{i}, c{i})" for i in range(30))
     graph = f"(float x) => (float[?] y) <float[2] c0 = {{1, 2}}> {{ {doublings}  y = Add(c30, x) }}"
     assert "concat" in str(tvmb.from_onnx(parse(graph)).optimize(2))
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_an_embedding_is_read_from_the_panels_of_its_own_transpose_only(tied):
+    table = noise(2051, 32)
+    head = table.T.copy()
+    head[-1, -1] += not tied
+    after = optimised(
+        """(int64[n] ids) => (float[n, 32] rows, float[n, 2051] y) {
+            rows = Gather(table, ids)
+            y = MatMul(rows, head) }""",
+        [i64([0, 17, -1, 2049])],
+        table=table,
+        head=head,
+    )
+    assert ("f32[129, 32, 16]" in after) == tied
