@@ -170,8 +170,10 @@ static tvmb_status refuse_known_strangers(byte_span content)
     if (starts_with(content, "\x89TVMB"))
         return status_error(TVMB_INVALID_MODEL, "this is a .tvmb file, which is already compiled");
     if (starts_with(content, "PK\3\4"))
-        return status_error(TVMB_INVALID_MODEL,
-                            "this is a zip archive, not an ONNX, StableHLO or JSON model");
+        return status_error(
+            TVMB_INVALID_MODEL,
+            "this is a zip archive, not an ONNX, StableHLO or JSON model; if it is a .pt2 or "
+            "TorchScript file, compile it in Python with tvmb.compile(path)");
     if (starts_with(content, "\xFF\xFE") || starts_with(content, "\xFE\xFF"))
         return status_error(TVMB_INVALID_MODEL, "this is UTF-16 text; save it as UTF-8");
     TRY(stablehlo_refuse_binary(content));
@@ -208,8 +210,14 @@ static void import_content(void *argument)
     import_job *job = argument;
     arena_check(&job->module->memory, refuse_known_strangers(job->content));
     check_overrides(job, false);
+    import_check_outputs(job);
     importers[job->format ? job->format : detect_format(job->content)](job);
     check_overrides(job, true);
+    if (job->output_count > 0 && !ir_find_function(job->module, "main"))
+        arena_throw(
+            &job->module->memory,
+            status_error(TVMB_NOT_FOUND,
+                         "outputs are chosen for \"main\", and the model has no such function"));
     tidy(job->module);
 }
 
@@ -224,6 +232,8 @@ static void import(ir_module *module, void *argument)
         .overrides = request->options.overrides,
         .override_count = request->options.override_count,
         .overrides_used = ARENA_NEW(memory, bool, request->options.override_count),
+        .outputs = request->options.outputs,
+        .output_count = request->options.output_count,
     };
     if (!request->path) {
         job.content = (byte_span){arena_copy(memory, request->content.data, request->content.size),

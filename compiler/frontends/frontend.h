@@ -12,6 +12,8 @@ typedef struct import_job {
     const tvmb_input_override *overrides;
     size_t override_count;
     bool *overrides_used;
+    const char *const *outputs; /* the values that the user wants in place of the model's outputs */
+    size_t output_count;
     table external_files;
 } import_job;
 
@@ -33,5 +35,13 @@ ir_value *import_input(import_job *job, ir_builder *b, ir_function *function, co
 const tvmb_input_override *import_find_override(const import_job *job, const char *name);
 /* Maps, once, a file of weights that the model names. The name must stay within the directory. */
 byte_span import_external_file(import_job *job, const char *name);
+
+/* ---- The user's choice of outputs: outputs.c ---- */
+
+void import_check_outputs(const import_job *job);
+/* Applies the choice, if there is one, to a finished function, if it is "main". `values` has the
+ * function's ir_values by name. */
+void import_choose_outputs(const import_job *job, ir_function *function, const table *values);
+_Noreturn void import_refuse_output(const import_job *job, const char *name);
 
 #endif

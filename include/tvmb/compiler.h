@@ -34,6 +34,9 @@ typedef struct tvmb_import_options {
     const char *directory;   /* where external weights lie; NULL for beside the model's file */
     const tvmb_input_override *overrides;
     size_t override_count;
+    /* The names of values in the model, which "main" then returns in place of its own outputs. */
+    const char *const *outputs;
+    size_t output_count;
 } tvmb_import_options;
 
 /* The files are mapped: do not write into them while this module, or one made from it, lives. */

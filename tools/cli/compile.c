@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <tvmb/compiler.h>
 
-static const flag output_flag = {"--output", 'o', "FILE", "the file to write"};
+static const flag file_flag = {"--file", 'o', "FILE", "the file to write"};
+static const flag output_flag = {"--output", 0, "NAME",
+                                 "return this value in place of the model's outputs"};
 static const flag level_flag = {"--optimize", 'O', "LEVEL",
                                 "0: none, 1: all but fusion, 2: everything (default)"};
 static const flag shape_flag = {"--shape", 0, "NAME=DIMS",
@@ -33,16 +35,20 @@ static form choose_form(invocation *call)
     fail_usage(call, "--emit takes tvmb, json or text, not %s", quoted(&call->memory, name));
 }
 
-static const char *choose_output(invocation *call, form emitted)
+/* Without -o, the last --output is the file, as it is for `tvmb run`, and is taken from the list.
+ */
+static const char *choose_file(invocation *call, form emitted, strings *outputs)
 {
-    const char *path = flag_value(call, &output_flag);
+    const char *path = flag_value(call, &file_flag);
+    if (!path && outputs->count > 0)
+        path = outputs->at[--outputs->count];
     if (!path && (emitted != FORM_TEXT || flag_value(call, &json_flag)))
-        fail_usage(call, "compile needs --output FILE");
+        fail_usage(call, "compile needs --output FILE or -o FILE");
     struct stat model;
     struct stat output;
     if (path && stat(call->operand, &model) == 0 && stat(path, &output) == 0 &&
         model.st_dev == output.st_dev && model.st_ino == output.st_ino)
-        fail(call, "%s is the model itself; choose another --output", path);
+        fail(call, "%s is the model itself; choose another file", path);
     return path;
 }
 
@@ -114,8 +120,11 @@ static void compile(invocation *call)
     tvmb_compile_options options = {sizeof options,
                                     levels[flag_integer(call, &level_flag, 0, 2, 2)]};
     form emitted = choose_form(call);
-    const char *path = choose_output(call, emitted);
+    strings outputs = flag_values(call, &output_flag);
+    const char *path = choose_file(call, emitted, &outputs);
     tvmb_import_options import = read_overrides(call);
+    import.outputs = outputs.at;
+    import.output_count = outputs.count;
 
     double start = seconds_now();
     tvmb_module *module;
@@ -135,11 +144,12 @@ const subcommand compile_command = {
     .name = "compile",
     .operand = "MODEL",
     .summary = "Compile an ONNX model, StableHLO text or a JSON graph to a .tvmb file",
-    .details = "--shape and --bind may be repeated. --emit text prints the graph if there is no "
-               "--output.\n\n"
-               "  tvmb compile model.onnx -o model.tvmb --shape x=batch,3,224,224 --bind sr=16000\n"
-               "  tvmb compile model.mlir -o model.tvmb --bind arg0=weights.npy\n",
-    .flags = (const flag *const[]){&output_flag, &level_flag, &shape_flag, &bind_flag, &emit_flag,
-                                   &json_flag, &help_flag, NULL},
+    .details =
+        "--output, --shape and --bind may be repeated. Without -o, the last --output is the file.\n"
+        "--emit text prints the graph if there is no file.\n\n"
+        "  tvmb compile model.onnx -o model.tvmb --shape x=batch,3,224,224 --bind sr=16000\n"
+        "  tvmb compile model.mlir -o model.tvmb --bind arg0=weights.npy\n",
+    .flags = (const flag *const[]){&file_flag, &output_flag, &level_flag, &shape_flag, &bind_flag,
+                                   &emit_flag, &json_flag, &help_flag, NULL},
     .run = compile,
 };

@@ -3,9 +3,12 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const flag brief_flag = {"--brief", 0, NULL, "leave out the constants and bytecode"};
 static const flag verify_flag = {"--verify", 0, NULL, "checksum the weights too"};
+
+static const char assumptions_key[] = "tvmb.assumptions.";
 
 typedef const tvmb_parameter *parameter_list(const tvmb_executable *executable,
                                              const char *function, size_t index);
@@ -37,6 +40,18 @@ static void print_parameters(invocation *call, const tvmb_executable *executable
     }
 }
 
+static void print_assumptions(invocation *call, const tvmb_executable *executable,
+                              const char *function)
+{
+    const char *key = arena_format(&call->memory, "%s%s", assumptions_key, function);
+    for (const char *at = tvmb_executable_metadata(executable, key); at && *at; at += *at == '\n') {
+        int length = (int)strcspn(at, "\n");
+        text_append(&call->out, "  where  %s\n",
+                    quoted(&call->memory, arena_format(&call->memory, "%.*s", length, at)));
+        at += length;
+    }
+}
+
 static void print_report(invocation *call, const tvmb_executable *executable, const char *bytecode)
 {
     text_append(&call->out, "%s: %lld bytes\n", call->operand, file_size(call->operand));
@@ -45,10 +60,13 @@ static void print_report(invocation *call, const tvmb_executable *executable, co
         text_append(&call->out, "function %s\n", display_name(call, name));
         print_parameters(call, executable, name, tvmb_executable_input);
         print_parameters(call, executable, name, tvmb_executable_output);
+        print_assumptions(call, executable, name);
     }
-    for (size_t i = 0; (name = tvmb_executable_metadata_key(executable, i)); i++)
-        text_append(&call->out, "metadata %s: %s\n", display_name(call, name),
-                    quoted(&call->memory, tvmb_executable_metadata(executable, name)));
+    for (size_t i = 0; (name = tvmb_executable_metadata_key(executable, i)); i++) {
+        if (strncmp(name, assumptions_key, strlen(assumptions_key)) != 0)
+            text_append(&call->out, "metadata %s: %s\n", display_name(call, name),
+                        quoted(&call->memory, tvmb_executable_metadata(executable, name)));
+    }
     if (bytecode)
         text_append(&call->out, "\n%s", bytecode);
 }

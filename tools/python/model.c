@@ -104,6 +104,22 @@ static tvmb_input_override *parse_overrides(PyObject *tuple, size_t *count)
     return overrides;
 }
 
+/* Each item is a str. The result points into them, and goes to PyMem_Free. */
+static const char **parse_names(PyObject *tuple, size_t *count)
+{
+    *count = (size_t)PyTuple_Size(tuple);
+    const char **names = (const char **)PyMem_Calloc(*count, sizeof *names);
+    if (!names)
+        PyErr_NoMemory();
+    for (size_t i = 0; names && i < *count; i++) {
+        if (!PyArg_Parse(PyTuple_GetItem(tuple, (Py_ssize_t)i), "s", &names[i])) {
+            PyMem_Free((void *)names);
+            return NULL;
+        }
+    }
+    return names;
+}
+
 static PyObject *module_read(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
     const char *source;
@@ -111,13 +127,18 @@ static PyObject *module_read(PyObject *Py_UNUSED(self), PyObject *arguments)
     int is_path;
     int format;
     PyObject *override_tuple;
+    PyObject *output_tuple;
     tvmb_import_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "y#piyO!", &source, &size, &is_path, &format,
-                          &options.directory, &PyTuple_Type, &override_tuple))
+    if (!PyArg_ParseTuple(arguments, "y#piyO!O!", &source, &size, &is_path, &format,
+                          &options.directory, &PyTuple_Type, &override_tuple, &PyTuple_Type,
+                          &output_tuple))
         return NULL;
     tvmb_input_override *overrides = parse_overrides(override_tuple, &options.override_count);
-    if (!overrides)
+    options.outputs = overrides ? parse_names(output_tuple, &options.output_count) : NULL;
+    if (!options.outputs) {
+        PyMem_Free(overrides);
         return NULL;
+    }
     options.overrides = overrides;
     options.format = (tvmb_format)format;
     if (*options.directory == '\0')
@@ -128,6 +149,7 @@ static PyObject *module_read(PyObject *Py_UNUSED(self), PyObject *arguments)
                              ? tvmb_module_load(source, &options, &module)
                              : tvmb_module_load_memory(source, (size_t)size, &options, &module));
     PyMem_Free(overrides);
+    PyMem_Free((void *)options.outputs);
     return module_handle(status, module);
 }
 

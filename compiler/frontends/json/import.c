@@ -87,6 +87,7 @@ static void read_function(import_job *job, const table *weights, const field *en
     const field *outputs = field_member(entry, "outputs");
     for (size_t i = 0; i < field_count(outputs); i++)
         read_output(&scope, function, field_item(outputs, i));
+    import_choose_outputs(job, function, &scope.values);
 }
 
 static void check_version(const field *root)

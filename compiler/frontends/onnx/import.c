@@ -64,10 +64,58 @@ static ir_value *add_input(import_job *job, ir_builder *b, ir_function *function
     return import_input(job, b, function, input->name, &type);
 }
 
+static void offer_port(arena *memory, table *ports, const char *name, onnx_port port)
+{
+    if (port.name[0])
+        table_put(memory, ports, name, strlen(name))->pointer =
+            arena_copy(memory, &port, sizeof port);
+}
+
+/* What each name that the user may give stands for: a value, or else the first output of a node. */
+static table offered_ports(arena *memory, const onnx_graph *graph)
+{
+    table ports = {0};
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const onnx_node *node = &graph->nodes.at[i];
+        if (node->outputs.count > 0)
+            offer_port(memory, &ports, node->name, (onnx_port){node->outputs.at[0]});
+    }
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const onnx_names *names = &graph->nodes.at[i].outputs;
+        for (size_t j = 0; j < names->count; j++)
+            offer_port(memory, &ports, names->at[j], (onnx_port){names->at[j]});
+    }
+    for (size_t i = 0; i < graph->initializers.count; i++) {
+        const char *name = graph->initializers.at[i].name;
+        offer_port(memory, &ports, name, (onnx_port){name});
+    }
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        offer_port(memory, &ports, graph->inputs.at[i].name, graph->inputs.at[i]);
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        offer_port(memory, &ports, graph->outputs.at[i].name, graph->outputs.at[i]);
+    return ports;
+}
+
+/* This comes before scheduling, so that what only the old outputs need may be unsupported. */
+static void choose_outputs(const import_job *job, onnx_graph *graph)
+{
+    arena *memory = &job->module->memory;
+    table ports = offered_ports(memory, graph);
+    graph->outputs.count = 0;
+    for (size_t i = 0; i < job->output_count; i++) {
+        const onnx_port *port = table_get(&ports, job->outputs[i], strlen(job->outputs[i])).pointer;
+        if (!port)
+            import_refuse_output(job, job->outputs[i]);
+        ARRAY_PUSH(memory, graph->outputs, *port);
+    }
+}
+
 void onnx_import(import_job *job)
 {
     ir_module *module = job->module;
     onnx_model model = onnx_read_model(&module->memory, job->content);
+    if (job->output_count > 0)
+        choose_outputs(job, model.graph);
     size_t step_count = onnx_schedule_model(job, &model);
     for (size_t i = 0; i < model.metadata.count; i++)
         ir_add_metadata(module, model.metadata.at[i].key, model.metadata.at[i].value);
@@ -83,7 +131,8 @@ void onnx_import(import_job *job)
     ir_values results = onnx_lower_main_graph(&b, &importer, model.graph, inputs);
 
     for (size_t i = 0; i < results.count; i++) {
-        const char *name = model.graph->outputs.at[i].name;
+        const char *name =
+            job->output_count > 0 ? job->outputs[i] : model.graph->outputs.at[i].name;
         if (results.at[i]->is_list)
             ir_fail(&b, TVMB_UNSUPPORTED,
                     "output %s is a sequence or optional, and only tensors can be outputs",

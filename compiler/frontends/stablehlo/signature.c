@@ -188,6 +188,36 @@ static void add_outputs(signature *s, ir_function *entry, ir_values results)
     }
 }
 
+/* Lowers the function so that it also gives the results of its own operations, and enters those in
+ * `values` as "%3" or "%3#1". Returns its ordinary results. */
+static ir_values lower_with_values(signature *s, ir_values inputs, table *values)
+{
+    arena *memory = s->b.memory;
+    const hlo_region *body = s->function->body;
+    hlo_region opened = {body->arguments, {body->operations.at, body->operations.count}};
+    for (size_t i = 0; i < body->results.count; i++)
+        ARRAY_PUSH(memory, opened.results, body->results.at[i]);
+    ARRAY(const char *) names = {0};
+    for (size_t i = 0; i < body->operations.count; i++) {
+        const hlo_operation *operation = body->operations.at[i];
+        for (size_t j = 0; operation->result_name && j < operation->results.count; j++) {
+            const char *suffix =
+                operation->results.count > 1 ? arena_format(memory, "#%zu", j) : "";
+            ARRAY_PUSH(memory, names,
+                       arena_format(memory, "%%%s%s", operation->result_name, suffix));
+            ARRAY_PUSH(memory, opened.results, operation->results.at[j]);
+        }
+    }
+    hlo_function function = *s->function;
+    function.body = &opened;
+    ir_values results = hlo_lower_function(&s->b, &(hlo_frame){s->importer}, &function, inputs);
+    results.count = body->results.count;
+    for (size_t i = 0; i < names.count; i++)
+        table_put(memory, values, names.at[i], strlen(names.at[i]))->pointer =
+            results.at[results.count + i];
+    return results;
+}
+
 void hlo_add_entry(hlo_importer *importer, const hlo_function *function, const char *name)
 {
     ir_module *module = importer->job->module;
@@ -198,5 +228,10 @@ void hlo_add_entry(hlo_importer *importer, const hlo_function *function, const c
                               function->position.line, function->position.column);
     learn(&s);
     ir_values inputs = add_inputs(&s, entry);
-    add_outputs(&s, entry, hlo_lower_function(&s.b, &(hlo_frame){importer}, function, inputs));
+    table values = {0};
+    add_outputs(&s, entry,
+                importer->job->output_count > 0
+                    ? lower_with_values(&s, inputs, &values)
+                    : hlo_lower_function(&s.b, &(hlo_frame){importer}, function, inputs));
+    import_choose_outputs(importer->job, entry, &values);
 }

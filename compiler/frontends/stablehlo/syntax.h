@@ -80,6 +80,7 @@ struct hlo_operation {
     const char *name; /* as in "stablehlo.add" */
     hlo_values operands;
     hlo_values results;
+    const char *result_name; /* without its %; NULL unless one name stands for all results */
     hlo_attributes attributes;
     ARRAY(const hlo_region *) regions;
     hlo_position position;

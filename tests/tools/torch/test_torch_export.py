@@ -228,15 +228,17 @@ def test_training_mode_is_followed_with_a_warning():
 # ---- Weights and outputs ----
 
 
-@pytest.mark.xfail(reason="the table is stored beside its packed transpose")
 def test_tied_weights_are_stored_once(tmp_path):
-    model = nn.Sequential(nn.Embedding(1024, 64), nn.Linear(64, 1024, bias=False))
+    model = nn.Sequential(nn.Embedding(1031, 64), nn.Linear(64, 1031, bias=False))
     model[1].weight = model[0].weight
-    ids = torch.tensor([[1, 1000, 5]])
+    ids = torch.tensor([[0, 1030, 517]])
     for source in ((model, ids), (saved(torch.export.export(model, (ids,))),)):
         tvmb.compile(*source).save(tmp_path / "model.tvmb")
         assert (tmp_path / "model.tvmb").stat().st_size < 1.1 * model[0].weight.nbytes
-    assert_runs_like(tvmb.VirtualMachine(tvmb.load(tmp_path / "model.tvmb")), model, ids)
+    vm = tvmb.VirtualMachine(tvmb.load(tmp_path / "model.tvmb"))
+    assert_runs_like(vm, model, ids)
+    with pytest.raises(tvmb.Error, match="1031"):
+        vm["main"]([[0, 1, 1031]])
 
 
 def test_intermediate_values_go_by_node_or_submodule():
@@ -272,3 +274,18 @@ def test_the_front_end_is_imported_on_first_use(monkeypatch):
     monkeypatch.delattr(tvmb, "torch")
     assert tvmb.torch is front_end
     assert not hasattr(tvmb, "torchvision")
+
+
+def test_the_command_shows_assumptions_and_sends_archives_to_python(tmp_path):
+    shapes = {"x": [Dim("n", max=9)], "scale": None}
+    program = torch.export.export(
+        Function(lambda x, scale: x * scale), (torch.ones(3), 2), None, dynamic_shapes=shapes
+    )
+    tvmb.compile(program).save(tmp_path / "model.tvmb")
+    shown = subprocess.check_output(["tvmb", "inspect", tmp_path / "model.tvmb"], text=True)
+    assert 'where  "n <= 9"\n  where  "scale is 2"\n' in shown
+
+    (tmp_path / "model.bin").write_bytes(saved(program))
+    command = ["tvmb", "compile", tmp_path / "model.bin", "-o", tmp_path / "model.tvmb"]
+    assert "compile it in Python" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert machine(tmp_path / "model.bin")["main"]([1, 2]).numpy().tolist() == [2, 4]

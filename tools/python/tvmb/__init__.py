@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from tvmb import _core
+from tvmb._compare import Comparison, compare
 from tvmb._compile import compile
 from tvmb._core import Function, Tensor
 from tvmb._error import Error
@@ -19,6 +20,7 @@ from tvmb._stablehlo import from_stablehlo
 __version__ = _core.version
 
 __all__ = [
+    "Comparison",
     "Error",
     "Executable",
     "Function",
@@ -27,6 +29,7 @@ __all__ = [
     "Signature",
     "Tensor",
     "VirtualMachine",
+    "compare",
     "compile",
     "from_json",
     "from_onnx",

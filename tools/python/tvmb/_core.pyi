@@ -69,7 +69,13 @@ class Machine:
     def __getitem__(self, function: str, /) -> Function: ...
 
 def module_read(
-    source: bytes, is_path: bool, format: int, directory: bytes, overrides: tuple[_Override, ...], /
+    source: bytes,
+    is_path: bool,
+    format: int,
+    directory: bytes,
+    overrides: tuple[_Override, ...],
+    outputs: tuple[str, ...],
+    /,
 ) -> _ModuleHandle: ...
 def module_save(module: _ModuleHandle, path: bytes, /) -> None: ...
 def module_print(module: _ModuleHandle, /) -> str: ...

@@ -93,12 +93,18 @@ def _quote_special(number: re.Match[str]) -> str:
     return f'"{float(number[0])}"'
 
 
+def output_names(outputs: Sequence[str] | None) -> tuple[str, ...]:
+    """A front end's `outputs`, of which there may be none, or one as a bare string."""
+    return (outputs,) if isinstance(outputs, str) else tuple(outputs or ())
+
+
 def _read(
     model: Path | Bytes | ModelProto,
     format: _Format,
     shapes: Shapes | None = None,
     bind: Mapping[str, object] | None = None,
     directory: Path | None = None,
+    outputs: Sequence[str] | None = None,
 ) -> Module:
     if isinstance(model, ModelProto):
         model = model.SerializeToString()
@@ -107,7 +113,11 @@ def _read(
     overrides = [_shape_override(*item) for item in (shapes or {}).items()]
     overrides += [_value_override(*item) for item in (bind or {}).items()]
     folder = encode_path(directory or "")
-    return Module(_core.module_read(*encode_source(model), format, folder, tuple(overrides)))
+    return Module(
+        _core.module_read(
+            *encode_source(model), format, folder, tuple(overrides), output_names(outputs)
+        )
+    )
 
 
 def from_onnx(
@@ -116,13 +126,15 @@ def from_onnx(
     shapes: Shapes | None = None,
     bind: Mapping[str, object] | None = None,
     directory: Path | None = None,
+    outputs: Sequence[str] | None = None,
 ) -> Module:
     """Reads an ONNX model.
 
     `shapes` replaces the sizes that inputs declare, as in `{"x": ["batch", 3, 224, 224]}`. `bind`
     makes inputs constant. `directory` holds the external data, if that is not beside the model.
+    `outputs` names values or nodes, whose results are returned in place of the model's own.
     """
-    return _read(model, _Format.ONNX, shapes, bind, directory)
+    return _read(model, _Format.ONNX, shapes, bind, directory, outputs)
 
 
 def from_json(
@@ -131,13 +143,14 @@ def from_json(
     shapes: Shapes | None = None,
     bind: Mapping[str, object] | None = None,
     directory: Path | None = None,
+    outputs: Sequence[str] | None = None,
 ) -> Module:
     """Reads a graph in the JSON form: a path, its text or a dict. Options are as for ONNX."""
     if isinstance(graph, Mapping):
         graph = json.dumps(graph)
     if isinstance(graph, str) and graph.lstrip().startswith("{"):
         graph = graph.encode()
-    return _read(graph, _Format.JSON, shapes, bind, directory)
+    return _read(graph, _Format.JSON, shapes, bind, directory, outputs)
 
 
 def read_any(model: Path | Bytes | ModelProto) -> Module:

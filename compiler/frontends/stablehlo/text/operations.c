@@ -123,6 +123,7 @@ static void define_results(parser *p, const draft *d, result_names names)
     if (names.count && d->named_results != d->results.count)
         scan_fail(p, "%zu results are named, but %s has %zu", d->named_results, d->operation->name,
                   d->results.count);
+    d->operation->result_name = names.count == 1 ? names.at[0].name : NULL;
     const written_type *const *type = d->results.at;
     for (size_t i = 0; i < names.count; i++) {
         definition *named = define(p, names.at[i].name);

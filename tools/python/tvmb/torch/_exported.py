@@ -10,7 +10,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
-from tvmb._module import Module
+from tvmb._module import Module, output_names
 from tvmb._structure import (
     STATE_FUNCTION,
     Slot,
@@ -169,7 +169,7 @@ class _Translation:
                 raise unsupported(f"a program with a {spec.kind.name.lower()} among its outputs")
         return returned
 
-    def give(self, results: Sequence[Any], outputs: Sequence[str] | None) -> Tree:
+    def give(self, results: Sequence[Any], outputs: Sequence[str]) -> Tree:
         """A number is returned as a tensor of rank 0."""
         slots = [x if x is None or isinstance(x, str) else Slot() for x in results]
         tree = tree_of(self.program.call_spec.out_spec, slots)
@@ -195,9 +195,9 @@ def translate(
     program: ExportedProgram,
     guards: Guards,
     symbol_names: Mapping[str, str],
-    outputs: Sequence[str] | None = None,
+    outputs: Sequence[str] = (),
 ) -> Module:
-    if outputs is not None:
+    if outputs:
         program = expose(program, outputs)
     program = program.run_decompositions(decompositions())
     require_lowerings(program.graph_module)
@@ -229,4 +229,4 @@ def from_exported(program: ExportedProgram, *, outputs: Sequence[str] | None = N
         raise TypeError(f"expected an ExportedProgram, got {type(program).__name__}")
     guards = guards_of(program)
     warn_of_likely_mistakes(program, guards)
-    return translate(program, guards, guards.symbol_names(), outputs)
+    return translate(program, guards, guards.symbol_names(), output_names(outputs))

@@ -37,8 +37,8 @@ def _snapshot(graph: Graph, node: Node) -> Node:
 
 def expose(program: ExportedProgram, names: Sequence[str]) -> ExportedProgram:
     """A program that returns a tuple of these values in place of its result."""
-    if isinstance(names, str) or not names or len(set(names)) != len(names):
-        raise Error("outputs must be a list of one or more different names")
+    if len(set(names)) != len(names):
+        raise Error("an output is asked for twice")
     graph = copy.deepcopy(program.graph)
     for node, original in zip(graph.nodes, program.graph.nodes, strict=True):
         node.name = original.name  # copying renames those that shadow a builtin, such as "input"

@@ -20,6 +20,7 @@ torch_files = [
     '_split.py',
     '_strides.py',
     '_subgraphs.py',
+    '_subject.py',
     '_table.py',
     '_trees.py',
     '_values.py',
