@@ -10,6 +10,7 @@ from torch.utils import _pytree as pytree
 import tvmb
 from tvmb.torch import _aten  # noqa: F401 (fills the table)
 from tvmb.torch._builder import Builder
+from tvmb.torch._operands import as_tensor
 from tvmb.torch._table import lower_call
 
 TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 2e-2, torch.float64: 1e-10}
@@ -53,7 +54,7 @@ def compile_call(operator, *args, **kwargs):
     results = lower_call(b, operator, *pytree.tree_unflatten(leaves, structure))
     for index, result in enumerate(pytree.tree_leaves(results)):
         if result is not None:
-            b.output(f"output_{index}", result)
+            b.output(f"output_{index}", as_tensor(b, result))
     return tvmb.compile(b.finish())
 
 
@@ -62,21 +63,24 @@ def run_call(executable, *inputs):
     return [torch.from_dlpack(y) for y in (outputs if isinstance(outputs, tuple) else [outputs])]
 
 
+def call_eagerly(operator, args, kwargs, sizes):
+    """New inputs of these sizes, and the operator's results for them."""
+    leaves, structure = pytree.tree_flatten((args, kwargs))
+    inputs = {i: leaf.sample(sizes) for i, leaf in enumerate(leaves) if isinstance(leaf, Input)}
+    leaves = [sizes[leaf.name] if isinstance(leaf, Symbol) else leaf for leaf in leaves]
+    given = pytree.tree_unflatten([inputs.get(*item) for item in enumerate(leaves)], structure)
+    return list(inputs.values()), pytree.tree_leaves(operator(*given[0], **given[1]))
+
+
 def assert_call_matches(operator, *args, at=({},), results=None, **kwargs):
     """`at` lists the values of the symbols for each run. `results` is how many to compare."""
     operator = getattr(operator, "default", operator)
     executable = compile_call(operator, *args, **kwargs)
     torch.manual_seed(0)
     for sizes in at:
-        leaves, structure = pytree.tree_flatten((args, kwargs))
-        inputs = {i: leaf.sample(sizes) for i, leaf in enumerate(leaves) if isinstance(leaf, Input)}
-        leaves = [sizes[leaf.name] if isinstance(leaf, Symbol) else leaf for leaf in leaves]
-        given = pytree.tree_unflatten([inputs.get(*item) for item in enumerate(leaves)], structure)
-        expected = pytree.tree_leaves(operator(*given[0], **given[1]))
+        inputs, expected = call_eagerly(operator, args, kwargs, sizes)
         expected = [y for y in expected if y is not None][:results]
-        for actual, wanted in zip(
-            run_call(executable, *inputs.values())[:results], expected, strict=True
-        ):
+        for actual, wanted in zip(run_call(executable, *inputs)[:results], expected, strict=True):
             tolerance = TOLERANCES.get(wanted.dtype, 1e-5) if wanted.is_floating_point() else 0
             torch.testing.assert_close(
                 actual, wanted, rtol=tolerance, atol=tolerance, equal_nan=True

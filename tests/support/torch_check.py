@@ -1,4 +1,4 @@
-"""Lowers PyTorch functions and single operators, and compares them with eager PyTorch."""
+"""Traces PyTorch functions as the front ends do, lowers them, and compares with eager PyTorch."""
 
 import torch
 from torch._dispatch.python import enable_python_dispatcher
@@ -12,7 +12,6 @@ from tvmb.torch._decompositions import decompositions
 from tvmb.torch._graph import lower_graph, require_lowerings
 from tvmb.torch._inputs import Inputs
 from tvmb.torch._operands import as_tensor
-from tvmb.torch._table import is_lowered, lower_call
 
 
 def _finish(b, results):
@@ -41,42 +40,9 @@ def lower_function(function, inputs, dynamic=False):
     return _finish(b, lower_graph(b, graph, declared))
 
 
-def tensors_in(arguments):
-    return [leaf for leaf in pytree.tree_leaves(arguments) if isinstance(leaf, torch.Tensor)]
-
-
-def _with_tensors(arguments, tensors):
-    remaining = iter(tensors)
-    return pytree.tree_map_only(torch.Tensor, lambda _: next(remaining), arguments)
-
-
-def lower_operator(operator, args, kwargs, dynamic=False):
-    """The Module of one call, with an input for each tensor. It traces only an operator that has
-    no lowering. If `dynamic`, every size but 1 is a symbol of its own, even 0."""
-    tensors = tensors_in((args, kwargs))
-    if not is_lowered(operator):
-
-        def call(*inputs):
-            given, named = _with_tensors((args, kwargs), inputs)
-            return operator(*given, **named)
-
-        return lower_function(call, [tensor.clone() for tensor in tensors], dynamic)
-
-    b = Builder()
-    b.begin_function("main")
-    inputs = []
-    for index, tensor in enumerate(tensors):
-        shape = [
-            b.symbol(f"size_{index}_{axis}") if dynamic and size != 1 else size
-            for axis, size in enumerate(tensor.shape)
-        ]
-        inputs.append(b.input(f"input_{index}", tensor.dtype, shape))
-    return _finish(b, lower_call(b, operator, *_with_tensors((args, kwargs), inputs)))
-
-
-def runner(module, opt_level=2):
+def runner(module):
     """A function from tensors to a list of tensors."""
-    main = tvmb.VirtualMachine(tvmb.compile(module, opt_level), threads=1)["main"]
+    main = tvmb.VirtualMachine(tvmb.compile(module), threads=1)["main"]
 
     def run(*inputs):
         outputs = main(*(tensor.detach() for tensor in inputs))
@@ -100,9 +66,3 @@ def check_function(function, *input_sets, dynamic=False, **tolerance):
     for inputs in input_sets:
         with torch.no_grad():
             assert_equals_eager(run(*inputs), function(*inputs), **tolerance)
-
-
-def check_operator(operator, args, kwargs=None, dynamic=False, **tolerance):
-    kwargs = kwargs or {}
-    run = runner(lower_operator(operator, args, kwargs, dynamic))
-    assert_equals_eager(run(*tensors_in((args, kwargs))), operator(*args, **kwargs), **tolerance)

@@ -14,7 +14,7 @@ from tvmb.torch._table import is_lowered
 # PyTorch decomposes these into primitives that have no lowering either. Left whole, they are
 # refused under a name that the user knows.
 _DEAD_ENDS = (
-    *("complex", "polar", "frexp", "nextafter", "gcd", "lcm", "igamma", "igammac", "i0"),
+    *("frexp", "nextafter", "gcd", "lcm", "igamma", "igammac", "i0"),
     *("special_i0e", "special_i1", "special_i1e", "special_zeta", "special_ndtri"),
     *("special_bessel_j0", "special_bessel_j1", "special_spherical_bessel_j0"),
 )

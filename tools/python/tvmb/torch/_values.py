@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import torch
 
@@ -23,32 +23,38 @@ class Dim:
     builder: "Builder"
     handle: int
 
+    def _with(self, other: "Size", formula: str) -> "Size":
+        """A tensor's own operator takes over from this one."""
+        if isinstance(other, Value):
+            return cast("Size", NotImplemented)
+        return self.builder.formula(formula, self, other)
+
     def __add__(self, other: "Size") -> "Size":
-        return self.builder.formula("a + b", self, other)
+        return self._with(other, "a + b")
 
     def __mul__(self, other: "Size") -> "Size":
-        return self.builder.formula("a * b", self, other)
+        return self._with(other, "a * b")
 
     __radd__ = __add__
     __rmul__ = __mul__
 
     def __sub__(self, other: "Size") -> "Size":
-        return self.builder.formula("a - b", self, other)
+        return self._with(other, "a - b")
 
     def __rsub__(self, other: "Size") -> "Size":
-        return self.builder.formula("b - a", self, other)
+        return self._with(other, "b - a")
 
     def __floordiv__(self, other: "Size") -> "Size":
-        return self.builder.formula("a // b", self, other)
+        return self._with(other, "a // b")
 
     def __rfloordiv__(self, other: "Size") -> "Size":
-        return self.builder.formula("b // a", self, other)
+        return self._with(other, "b // a")
 
     def __mod__(self, other: "Size") -> "Size":
-        return self.builder.formula("a % b", self, other)
+        return self._with(other, "a % b")
 
     def __rmod__(self, other: "Size") -> "Size":
-        return self.builder.formula("b % a", self, other)
+        return self._with(other, "b % a")
 
     def __neg__(self) -> "Size":
         return 0 - self

@@ -5,7 +5,6 @@ import torch
 from tvmb.torch._aten.gathering import natural
 from tvmb.torch._aten.sorting import count_below, sort
 from tvmb.torch._builder import LARGEST_SIZE, Builder
-from tvmb.torch._operands import widen
 from tvmb.torch._table import lowers
 from tvmb.torch._values import Scalar, Size, Value, unsupported
 
@@ -30,7 +29,7 @@ def bincount(b: Builder, x: Value, weights: Value | None, least: Size) -> Value:
 @lowers(aten.histc)
 def histogram(b: Builder, x: Value, count: int, low: Scalar, high: Scalar) -> Value:
     """Equal limits stand for the range of the elements, or for 1 either side of a lone value."""
-    elements = widen(x).flatten(0, x.rank)
+    elements = x.flatten(0, x.rank)
     first, last = elements.like(low), elements.like(high)
     given = first < last
     first = b.select(given, first, elements.reduce("min", [0]))
