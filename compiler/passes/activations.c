@@ -1,5 +1,6 @@
 /* Recognises the sigmoid, and GELU however its constants are spread: a product of x, 1 + f(p(x))
  * and numbers, where f is erf or tanh and p is the right polynomial. erfc(-p) is 1 + erf(p). */
+#include "compiler/passes/expanded_erfc.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
@@ -77,14 +78,18 @@ static const ir_value *beside_one(const ir_value *value)
     return other && number == 1 ? other : NULL;
 }
 
-/* Whether the value applies the function to this polynomial in x. The value may be NULL. */
-static bool is_curve(const ir_value *value, function_id function, polynomial wanted,
-                     const ir_value *x)
+/* Whether the value, which may be NULL, is this polynomial in x. */
+static bool is_polynomial(const ir_value *value, polynomial wanted, const ir_value *x)
 {
-    const ir_value *operand = operand_of(value, function);
     polynomial actual;
-    return operand && as_polynomial(operand, x, SEARCH_DEPTH, &actual) &&
+    return value && as_polynomial(value, x, SEARCH_DEPTH, &actual) &&
            is_close(&actual, &wanted, x->dtype);
+}
+
+static const ir_value *under_erfc(const ir_value *value)
+{
+    const ir_value *operand = operand_of(value, FN_ERFC);
+    return operand ? operand : under_expanded_erfc(value);
 }
 
 /* The GELU of x whose gate the value is, or FN_COUNT. */
@@ -92,11 +97,12 @@ static function_id kind_of_gate(const ir_value *gate, const ir_value *x)
 {
     const double root_of_half = 0.70710678118654752;
     const double slope = 0.79788456080286536;
-    if (is_curve(beside_one(gate), FN_ERF, (polynomial){{0, root_of_half}}, x) ||
-        is_curve(gate, FN_ERFC, (polynomial){{0, -root_of_half}}, x))
+    const ir_value *curve = beside_one(gate);
+    if (is_polynomial(operand_of(curve, FN_ERF), (polynomial){{0, root_of_half}}, x) ||
+        is_polynomial(under_erfc(gate), (polynomial){{0, -root_of_half}}, x))
         return FN_GELU;
     polynomial cubic = {{0, slope, 0, slope * 0.044715}};
-    return is_curve(beside_one(gate), FN_TANH, cubic, x) ? FN_GELU_TANH : FN_COUNT;
+    return is_polynomial(operand_of(curve, FN_TANH), cubic, x) ? FN_GELU_TANH : FN_COUNT;
 }
 
 /* Tries x as written, then with each factor around it taken as part of the half. */

@@ -251,12 +251,17 @@ static ir_value *fuse_with_kernels(ir_builder *b, ir_node *node, void *state)
     return node->op == OP_MAP ? into_epilogue(b, node) : NULL;
 }
 
-void fuse(ir_module *module)
+void lift_over_reshapes(ir_module *module)
 {
     rewrite(module, lift_maps, NULL);
+}
+
+void fuse(ir_module *module)
+{
+    lift_over_reshapes(module);
     rewrite(module, fuse_biases, NULL);
     rewrite(module, fuse_maps, NULL);
-    rewrite(module, lift_maps, NULL);
+    lift_over_reshapes(module);
     rewrite(module, fuse_maps, NULL);
     rewrite(module, fuse_with_kernels, NULL);
 }

@@ -3,6 +3,7 @@ compiler_sources += files(
     'attention.c',
     'attention_path.c',
     'combine_parallel_matmul.c',
+    'expanded_erfc.c',
     'fold_into_products.c',
     'fold_weights.c',
     'fuse.c',

@@ -22,6 +22,7 @@ void recognize_norms(ir_module *module);
 void recognize_attention(ir_module *module);
 void combine_parallel_matmul(ir_module *module);
 void hoist_invariants(ir_module *module);
+void lift_over_reshapes(ir_module *module);
 void fuse(ir_module *module);
 void use_winograd(ir_module *module);
 void pack_weights(ir_module *module);

@@ -23,6 +23,7 @@ static const pass passes[] = {
     PASS(fold_into_products, "fold-into-products", BASIC, "Folds batch norms, scales and zero padding into weights."),
     PASS(grow_along_first_axis, "grow-in-place", BASIC, "Lays out what a loop lengthens so that it grows in place."),
     PASS(hoist_invariants, "hoist-invariants", BASIC, "Moves invariant work out of loops."),
+    PASS(lift_over_reshapes, "lift-over-reshapes", FULL, "Brings elementwise work next to the product before it."),
     PASS(combine_parallel_matmul, "combine-parallel-matmul", FULL, "Makes one product of those that share a left operand."),
     PASS(fuse, "fuse", FULL, "Joins elementwise chains into programs, epilogues and prologues."),
     PASS(use_winograd, "use-winograd", FULL, "Transforms 3x3 convolutions where that is faster."),
@@ -46,6 +47,7 @@ static const char *const pipeline[] = {
     "simplify",
     "tidy", /* each layer's attention has made the same mask */
     "hoist-invariants", /* before fusion ties invariants to what varies */
+    "lift-over-reshapes",
     "combine-parallel-matmul",
     "fuse",
     "use-winograd",

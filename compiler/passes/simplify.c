@@ -131,14 +131,12 @@ static ir_value *drop_empty_parts(ir_builder *b, const ir_node *node)
                                                               : NULL;
 }
 
-/* A sum of one element is not that element if it is -0. */
-static ir_value *drop_extreme_of_one(const ir_node *node)
+/* "All" or "any" of one element, as a test of an index vector's bounds often is. */
+static ir_value *drop_trivial_test(const ir_node *node)
 {
-    const reduce_attributes *reduce = node->attributes;
-    bool is_extreme = reduce->kind == REDUCE_MAX || reduce->kind == REDUCE_MIN;
-    return is_extreme && !reduce->prologue.count && ir_same_shape(node->inputs[0], node->outputs[0])
-               ? node->inputs[0]
-               : NULL;
+    ir_value *x = node->inputs[0];
+    bool is_plain = !((const reduce_attributes *)node->attributes)->prologue.count;
+    return is_plain && x->dtype == TVMB_BOOL && ir_same_shape(x, node->outputs[0]) ? x : NULL;
 }
 
 static ir_value *simplify_node(ir_builder *b, ir_node *node, void *state)
@@ -150,7 +148,7 @@ static ir_value *simplify_node(ir_builder *b, ir_node *node, void *state)
     case OP_CONCAT:
         return drop_empty_parts(b, node);
     case OP_REDUCE:
-        return drop_extreme_of_one(node);
+        return drop_trivial_test(node);
     case OP_ATTENTION:
         return share_repeated_heads(b, node);
     default:

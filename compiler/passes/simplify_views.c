@@ -131,6 +131,36 @@ static ir_value *transpose_before_merge(ir_builder *b, const ir_node *node)
     return ir_reshape(b, ir_transpose(b, reshape->inputs[0], order), ir_shape_of(node->outputs[0]));
 }
 
+/* The converse: axes that are merged, transposed and split again need never have been merged. */
+static ir_value *split_before_transpose(ir_builder *b, const ir_node *node)
+{
+    const ir_node *transpose = ir_made_by(node->inputs[0], IR_TRANSPOSE);
+    const ir_value *result = node->outputs[0];
+    if (!transpose || !ir_made_by(transpose->inputs[0], IR_RESHAPE) ||
+        result->rank <= node->inputs[0]->rank)
+        return NULL;
+    axis_group groups[MAX_AXIS_GROUPS];
+    int count =
+        find_axis_groups(b->dims, ir_shape_of(node->inputs[0]), ir_shape_of(result), groups);
+    for (int i = 0; i < count; i++) {
+        if (groups[i].from_first != i || groups[i].from_end != i + 1)
+            return NULL;
+    }
+
+    int_list places =
+        ir_inverse_order(&((const transpose_attributes *)transpose->attributes)->order);
+    int_list order = {result->rank};
+    dim_list shape = {0};
+    for (int i = 0; i < count; i++) {
+        const axis_group *group = &groups[places.at[i]];
+        for (int axis = group->to_first; axis < group->to_end; axis++) {
+            order.at[axis] = shape.count;
+            ir_list_push(b, &shape, result->shape[axis]);
+        }
+    }
+    return ir_transpose(b, ir_reshape(b, transpose->inputs[0], shape), order);
+}
+
 ir_value *simplify_view(ir_builder *b, const ir_node *view)
 {
     if (view->op == IR_SLICE)
@@ -140,6 +170,8 @@ ir_value *simplify_view(ir_builder *b, const ir_node *view)
         return rebuild(b, view, view->inputs);
     if (ir_made_by(view->inputs[0], IR_BROADCAST))
         return view_before_broadcast(b, view);
+    if (view->op == IR_RESHAPE)
+        return split_before_transpose(b, view);
     return view->op == IR_TRANSPOSE ? transpose_before_merge(b, view) : NULL;
 }
 

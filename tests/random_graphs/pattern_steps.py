@@ -127,27 +127,40 @@ def masked(g, scores):
     return scores
 
 
+def either_product(g, left, right):
+    """As written, or as the transpose of the product of the transposes, which einsums make."""
+    if g.chance(0.7):
+        return g.MatMul(left, right)
+    return swap_last_axes(g, g.MatMul(swap_last_axes(g, right), swap_last_axes(g, left)))
+
+
+def masked_in_another_order(g, scores):
+    order = sorted(range(len(g.shape(scores))), key=lambda _: g.below(100))
+    shuffled = masked(g, g.Transpose(scores, perm=order))
+    return g.Transpose(shuffled, perm=np.argsort(order).tolist())
+
+
 def attend(g, query, key_columns, value):
     miss = flaw(g, "axis", "capped", "scale", "weights", "late scale")
     scale = g.one_of(0.125, 0.3)
     early = g.chance(0.3)
     if early:
         query, key_columns = g.Mul(query, scale**0.5), g.Mul(key_columns, scale**0.5)
-    scores = g.MatMul(query, key_columns)
+    scores = either_product(g, query, key_columns)
     if not early:
         scores = g.Div(scores, 1 / scale) if g.chance(0.5) else combine(g, "Mul", scores, scale)
     if miss == "capped":
         scores = g.Tanh(scores)
     if miss == "scale":
         scores = g.Mul(scores, g.broadcastable(scores))
-    scores = masked(g, scores)
+    scores = (masked if g.chance(0.7) else masked_in_another_order)(g, scores)
     if miss == "late scale":
         scores = g.Mul(scores, 0.5)
     axis = -2 if miss == "axis" else -1
     weights = g.Softmax(scores, axis=axis) if g.chance(0.8) else spelt_softmax(g, scores, axis)
     if miss == "weights":
         weights = g.Mul(weights, g.broadcastable(weights))
-    return g.MatMul(weights, value)
+    return either_product(g, weights, value)
 
 
 def attention(g):

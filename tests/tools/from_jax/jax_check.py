@@ -12,7 +12,13 @@ def noise(*shape, seed=0):
 
 def jitted(function):
     """XLA compiles much faster without LLVM's optimisations."""
-    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+    return jax.jit(
+        function,
+        compiler_options={
+            "xla_backend_optimization_level": 0,
+            "xla_cpu_use_fusion_emitters": False,
+        },
+    )
 
 
 def assert_same_tree(actual, expected, tolerance=1e-5):
@@ -39,8 +45,9 @@ def invoke(vm, *arguments):
 
 
 def matches_jax(function, *arguments, tolerance=1e-5):
-    vm = tvmb.VirtualMachine(tvmb.compile(jax.jit(function).lower(*arguments)))
-    assert_same_tree(invoke(vm, *arguments), jitted(function)(*arguments), tolerance)
+    reference = jitted(function)
+    vm = tvmb.VirtualMachine(tvmb.compile(reference.lower(*arguments)))
+    assert_same_tree(invoke(vm, *arguments), reference(*arguments), tolerance)
 
 
 def export(function, axes, *arguments, **options):
@@ -50,9 +57,12 @@ def export(function, axes, *arguments, **options):
 
 
 def matches_jax_at_each_size(function, axes, trials, tolerance=1e-5, **options):
-    vm = tvmb.VirtualMachine(tvmb.compile(export(function, axes, *trials[0], **options)))
-    for arguments in trials:
-        assert_same_tree(invoke(vm, *arguments), jitted(function)(*arguments), tolerance)
+    """Exported once for all the trials, and lowered for the first."""
+    reference = jitted(function)
+    exported = machine(export(function, axes, *trials[0], **options))
+    lowered = machine(reference.lower(*trials[0]))
+    for vm, arguments in [(lowered, trials[0]), *((exported, trial) for trial in trials)]:
+        assert_same_tree(invoke(vm, *arguments), reference(*arguments), tolerance)
 
 
 def all_of(functions):

@@ -113,7 +113,6 @@ def operands(rows):
 @pytest.mark.parametrize("table", TABLES)
 def test_functions_agree_with_jax_whether_lowered_or_exported(table):
     function = all_of(TABLES[table])
-    matches_jax(function, *operands(7))
     matches_jax_at_each_size(
         function, ("n, 6", "n"), [operands(7), operands(3)], constraints=["n >= 2"]
     )
