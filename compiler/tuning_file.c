@@ -1,4 +1,4 @@
-/* Files of tuning records: one JSON object on each line. docs/tuning.md gives the keys. */
+/* Files of tuning records: one JSON object on each line. docs/registry.md gives the keys. */
 #include "compiler/frontends/json/elements.h"
 #include "kernels/registry/tuning.h"
 

@@ -72,12 +72,6 @@ def test_the_command_exposes_values():
     assert values(model, "-i", "[-1, 2]") == [[-2, 4], [2, 8]]
 
 
-def test_without_a_file_the_last_output_is_one():
-    onnx.save(parse(CHAIN), "chain.onnx")
-    succeed("compile", "chain.onnx", "--output", "doubled", "--output", "cut.tvmb")
-    assert values("cut.tvmb", "-i", "[-1, 2]") == [[-2, 4]]
-
-
 def test_a_model_that_agrees_compares_true():
     onnx.save(parse(CHAIN), "chain.onnx")
     for model, inputs in (("chain.onnx", X), (parse(CHAIN), {"x": [1, np.nan]})):

@@ -128,7 +128,7 @@ def test_bad_input_is_explained_and_harms_no_file(line, words):
         ("run a --threads", "--threads needs a value"),
         ("run a --threads 0", "needs an integer from 1"),
         ("run a --json=yes", "takes no value"),
-        ("compile a", "needs --output"),
+        ("compile a", "needs -o FILE"),
         ("compile a -o b -O3", "from 0 to 2"),
         ("compile a -o b --emit dot", 'not "dot"'),
         ("compile a -o b --shape 1,3", "needs NAME=DIMS"),

@@ -11,6 +11,9 @@ if get_option('compiler')
     test('compiled',
          executable('test_compiled', 'test_compiled.c', dependencies: [vm_harness, compiler_internals]),
          suite: 'vm', timeout: 120)
+    test('strategies',
+         executable('test_strategies', 'test_strategies.c', dependencies: [vm_harness, compiler_internals]),
+         suite: 'vm', timeout: 120)
     test('steady_state',
          executable('test_steady_state', 'test_steady_state.c',
                     dependencies: [allocation_wrappers, compiler_internals, cmocka]),

@@ -49,20 +49,21 @@ void parse_arguments(invocation *call, char *const *arguments)
             flags_ended = true;
         else if (!flags_ended && argument[0] == '-' && argument[1])
             arguments += parse_flag(call, arguments);
-        else if (call->operand)
+        else if (call->operand || !call->subcommand->operand[0])
             fail_usage(call, "unexpected argument %s", quoted(&call->memory, argument));
         else
             call->operand = argument;
     }
-    if (!call->operand && call->subcommand->operand[0] != '[' && !flag_value(call, &help_flag))
+    char start = call->subcommand->operand[0];
+    if (!call->operand && start && start != '[' && !flag_value(call, &help_flag))
         fail_usage(call, "%s needs a %s", call->subcommand->name, call->subcommand->operand);
 }
 
 void print_help(invocation *call)
 {
     const subcommand *command = call->subcommand;
-    text_append(&call->out, "%s\n\nusage: tvmb %s %s [FLAGS]\n\n", command->summary, command->name,
-                command->operand);
+    text_append(&call->out, "%s\n\nusage: tvmb %s%s%s [FLAGS]\n\n", command->summary, command->name,
+                command->operand[0] ? " " : "", command->operand);
     for (const flag *const *known = command->flags; *known; known++) {
         const flag *entry = *known;
         const char *letter =

@@ -20,9 +20,9 @@ typedef struct timings {
 
 static double time_call(invocation *call, const runner *function)
 {
-    double start = seconds_now();
+    double start = machine_seconds();
     arena_check(&call->memory, tvmb_vm_invoke(function->vm, function->function));
-    return seconds_now() - start;
+    return machine_seconds() - start;
 }
 
 static int compare_seconds(const void *left, const void *right)
@@ -114,6 +114,7 @@ const subcommand bench_command = {
     .details = INPUTS_HELP "\nAny input that is not given is made up.\n\n"
                            "  tvmb bench model.tvmb --dim batch=4 --dim length=128 --threads 2\n",
     .flags = (const flag *const[]){&input_flag, &dim_flag, &function_flag, &runs_flag, &device_flag,
-                                   &threads_flag, &json_flag, &help_flag, NULL},
+                                   &threads_flag, &tuning_flag, &plugin_flag, &json_flag,
+                                   &help_flag, NULL},
     .run = bench,
 };

@@ -4,6 +4,7 @@
 #define TVMB_TOOLS_CLI_COMMAND_H
 
 #include "compiler/frontends/json/field.h"
+#include "kernels/base/machine.h"
 #include "kernels/base/text.h"
 
 typedef struct flag {
@@ -29,16 +30,16 @@ typedef struct invocation {
 
 typedef struct subcommand {
     const char *name;
-    const char *operand; /* as help shows it; optional if in brackets */
+    const char *operand; /* as help shows it; optional if in brackets, and "" for none */
     const char *summary;
     const char *details;
     const flag *const *flags; /* ended by NULL */
     void (*run)(invocation *call);
 } subcommand;
 
-extern const subcommand compile_command, run_command, inspect_command, bench_command,
-    kernels_command;
-extern const flag help_flag, json_flag;
+extern const subcommand compile_command, run_command, inspect_command, bench_command, tune_command,
+    kernels_command, passes_command;
+extern const flag help_flag, json_flag, plugin_flag, tuning_flag;
 
 typedef ARRAY(const char *) strings;
 
@@ -75,10 +76,13 @@ void print_type(invocation *call, const tvmb_tensor *tensor);
 void print_type_json(invocation *call, const char *name, const tvmb_tensor *tensor);
 /* In bytes; 0 if the file has gone. */
 long long file_size(const char *path);
-/* Seconds since some fixed moment. */
-double seconds_now(void);
 
 /* It lives as long as the invocation. */
-tvmb_executable *load_executable(invocation *call, const tvmb_load_options *options);
+tvmb_executable *load_executable(invocation *call, bool verify_weights);
+
+/* ---- Plug-ins and tuning records, which live as long as the invocation: registry.c ---- */
+
+tvmb_registry *make_registry(invocation *call);
+tvmb_tuning *read_tuning(invocation *call);
 
 #endif

@@ -17,6 +17,10 @@ static const flag bind_flag = {"--bind", 0, "NAME=VALUE",
                                "make an input a constant: a number, an array or a file"};
 static const flag emit_flag = {"--emit", 0, "FORM",
                                "tvmb (default), or the optimised graph as json or as text"};
+static const flag pass_flag = {"--pass", 0, "NAME", "run just these passes, in this order"};
+static const flag disable_flag = {"--disable-pass", 0, "NAME", "leave a pass out"};
+static const flag dump_flag = {"--dump-after", 0, "NAME",
+                               "print the graph after a pass, or after all"};
 
 typedef enum form {
     FORM_TVMB,
@@ -35,15 +39,11 @@ static form choose_form(invocation *call)
     fail_usage(call, "--emit takes tvmb, json or text, not %s", quoted(&call->memory, name));
 }
 
-/* Without -o, the last --output is the file, as it is for `tvmb run`, and is taken from the list.
- */
-static const char *choose_file(invocation *call, form emitted, strings *outputs)
+static const char *choose_file(invocation *call, form emitted)
 {
     const char *path = flag_value(call, &file_flag);
-    if (!path && outputs->count > 0)
-        path = outputs->at[--outputs->count];
     if (!path && (emitted != FORM_TEXT || flag_value(call, &json_flag)))
-        fail_usage(call, "compile needs --output FILE or -o FILE");
+        fail_usage(call, "compile needs -o FILE");
     struct stat model;
     struct stat output;
     if (path && stat(call->operand, &model) == 0 && stat(path, &output) == 0 &&
@@ -113,20 +113,75 @@ static void emit_graph(invocation *call, const tvmb_module *module,
         emit_text(call, optimized, path);
 }
 
+/* The flag's values, ended by NULL; NULL if it was not given. */
+static const char *const *pass_names(invocation *call, const flag *wanted)
+{
+    strings names = flag_values(call, wanted);
+    if (names.count)
+        ARRAY_PUSH(&call->memory, names, NULL);
+    return names.at;
+}
+
+static bool is_dumped(const invocation *call, const char *pass)
+{
+    for (const flag_use *use = call->flags.at; use < call->flags.at + call->flags.count; use++) {
+        if (use->flag == &dump_flag && (!strcmp(use->value, pass) || !strcmp(use->value, "all")))
+            return true;
+    }
+    return false;
+}
+
+static tvmb_status dump(const char *pass, const tvmb_module *module, void *state)
+{
+    invocation *call = state;
+    if (!is_dumped(call, pass))
+        return NULL;
+    char *graph;
+    TRY(tvmb_module_print(module, &graph));
+    text_append(&call->out, "# after %s\n%s\n", pass, graph);
+    free(graph);
+    return NULL;
+}
+
+static void require_pass(invocation *call, const char *name)
+{
+    const tvmb_pass *pass;
+    for (size_t i = 0; (pass = tvmb_compiler_pass(i)); i++) {
+        if (strcmp(pass->name, name) == 0)
+            return;
+    }
+    fail_usage(call, "there is no pass %s; `tvmb passes` lists them", quoted(&call->memory, name));
+}
+
+static tvmb_compile_options read_options(invocation *call)
+{
+    for (const flag_use *use = call->flags.at; use < call->flags.at + call->flags.count; use++) {
+        if (use->flag == &pass_flag || use->flag == &disable_flag ||
+            (use->flag == &dump_flag && strcmp(use->value, "all") != 0))
+            require_pass(call, use->value);
+    }
+    if (flag_value(call, &dump_flag) && flag_value(call, &json_flag))
+        fail_usage(call, "--dump-after and --json cannot share the output");
+    tvmb_compile_options options = {sizeof options, .after_pass = dump, .state = call};
+    options.optimization = TVMB_OPTIMIZE_NONE + flag_integer(call, &level_flag, 0, 2, 2);
+    options.passes = pass_names(call, &pass_flag);
+    options.disabled_passes = pass_names(call, &disable_flag);
+    options.tuning = read_tuning(call);
+    return options;
+}
+
 static void compile(invocation *call)
 {
-    static const tvmb_optimization levels[] = {TVMB_OPTIMIZE_NONE, TVMB_OPTIMIZE_BASIC,
-                                               TVMB_OPTIMIZE_FULL};
-    tvmb_compile_options options = {sizeof options,
-                                    levels[flag_integer(call, &level_flag, 0, 2, 2)]};
+    tvmb_compile_options options = read_options(call);
     form emitted = choose_form(call);
     strings outputs = flag_values(call, &output_flag);
-    const char *path = choose_file(call, emitted, &outputs);
+    const char *path = choose_file(call, emitted);
     tvmb_import_options import = read_overrides(call);
     import.outputs = outputs.at;
     import.output_count = outputs.count;
+    import.registry = make_registry(call);
 
-    double start = seconds_now();
+    double start = machine_seconds();
     tvmb_module *module;
     arena_check(&call->memory, tvmb_module_load(call->operand, &import, &module));
     arena_defer(&call->memory, release_module, module);
@@ -137,19 +192,19 @@ static void compile(invocation *call)
 
     if (flag_value(call, &json_flag))
         text_append(&call->out, "{\"file\": %s, \"bytes\": %lld, \"seconds\": %.6f}\n",
-                    quoted(&call->memory, path), file_size(path), seconds_now() - start);
+                    quoted(&call->memory, path), file_size(path), machine_seconds() - start);
 }
 
 const subcommand compile_command = {
     .name = "compile",
     .operand = "MODEL",
     .summary = "Compile an ONNX model, StableHLO text or a JSON graph to a .tvmb file",
-    .details =
-        "--output, --shape and --bind may be repeated. Without -o, the last --output is the file.\n"
-        "--emit text prints the graph if there is no file.\n\n"
-        "  tvmb compile model.onnx -o model.tvmb --shape x=batch,3,224,224 --bind sr=16000\n"
-        "  tvmb compile model.mlir -o model.tvmb --bind arg0=weights.npy\n",
+    .details = "Each flag that takes a NAME may be repeated.\n"
+               "--emit text prints the graph if there is no file.\n\n"
+               "  tvmb compile model.onnx -o model.tvmb --shape x=batch,3,224,224 --bind sr=16000\n"
+               "  tvmb compile model.mlir -o model.tvmb --bind arg0=weights.npy\n",
     .flags = (const flag *const[]){&file_flag, &output_flag, &level_flag, &shape_flag, &bind_flag,
-                                   &emit_flag, &json_flag, &help_flag, NULL},
+                                   &emit_flag, &pass_flag, &disable_flag, &dump_flag, &tuning_flag,
+                                   &plugin_flag, &json_flag, &help_flag, NULL},
     .run = compile,
 };

@@ -108,9 +108,7 @@ static void print_report_json(invocation *call, const tvmb_executable *executabl
 
 static void inspect(invocation *call)
 {
-    tvmb_load_options options = {.size = sizeof options,
-                                 .verify_weights = flag_value(call, &verify_flag) != NULL};
-    tvmb_executable *executable = load_executable(call, &options);
+    tvmb_executable *executable = load_executable(call, flag_value(call, &verify_flag));
     char *bytecode = NULL;
     if (!flag_value(call, &brief_flag)) {
         arena_check(&call->memory, tvmb_executable_disassemble(executable, &bytecode));
@@ -127,6 +125,7 @@ const subcommand inspect_command = {
     .operand = "FILE.tvmb",
     .summary = "Show a compiled model's inputs, outputs, metadata and bytecode",
     .details = "  tvmb inspect model.tvmb --brief\n",
-    .flags = (const flag *const[]){&brief_flag, &verify_flag, &json_flag, &help_flag, NULL},
+    .flags = (const flag *const[]){&brief_flag, &verify_flag, &plugin_flag, &json_flag, &help_flag,
+                                   NULL},
     .run = inspect,
 };

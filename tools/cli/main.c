@@ -12,7 +12,8 @@ enum {
 };
 
 static const subcommand *const subcommands[] = {
-    &compile_command, &run_command, &inspect_command, &bench_command, &kernels_command,
+    &compile_command, &run_command,     &inspect_command, &bench_command,
+    &tune_command,    &kernels_command, &passes_command,
 };
 
 static void print_overview(invocation *call)

@@ -7,9 +7,12 @@ tvmb_command = executable('tvmb', files(
     'kernels.c',
     'main.c',
     'npy.c',
+    'passes.c',
     'random_inputs.c',
+    'registry.c',
     'report.c',
     'run.c',
     'runner.c',
     'tensors.c',
+    'tune.c',
 ), dependencies: compiler_internals, install: true)

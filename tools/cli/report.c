@@ -3,7 +3,6 @@
 
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 
 void fail(invocation *call, const char *format, ...)
 {
@@ -51,22 +50,16 @@ long long file_size(const char *path)
     return stat(path, &facts) == 0 ? facts.st_size : 0;
 }
 
-double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 static void release_executable(void *executable)
 {
     tvmb_executable_release(executable);
 }
 
-tvmb_executable *load_executable(invocation *call, const tvmb_load_options *options)
+tvmb_executable *load_executable(invocation *call, bool verify_weights)
 {
+    tvmb_load_options options = {sizeof options, make_registry(call), verify_weights};
     tvmb_executable *executable;
-    arena_check(&call->memory, tvmb_executable_load(call->operand, options, &executable));
+    arena_check(&call->memory, tvmb_executable_load(call->operand, &options, &executable));
     arena_defer(&call->memory, release_executable, executable);
     return executable;
 }

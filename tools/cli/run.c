@@ -213,8 +213,8 @@ const subcommand run_command = {
         INPUTS_HELP "\nA folder gets output_0.npy, output_1.npy and so on. Without --output, "
                     "the outputs are printed.\n\n"
                     "  tvmb run model.tvmb -i x.npy -i 'mask=[[1, 1, 0]]' -o results\n",
-    .flags =
-        (const flag *const[]){&input_flag, &output_flag, &function_flag, &random_flag, &dim_flag,
-                              &device_flag, &threads_flag, &json_flag, &help_flag, NULL},
+    .flags = (const flag *const[]){&input_flag, &output_flag, &function_flag, &random_flag,
+                                   &dim_flag, &device_flag, &threads_flag, &tuning_flag,
+                                   &plugin_flag, &json_flag, &help_flag, NULL},
     .run = run,
 };

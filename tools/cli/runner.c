@@ -139,12 +139,13 @@ runner prepare_runner(invocation *call, bool make_up)
         .size = sizeof options,
         .device = flag_value(call, &device_flag),
         .threads = (int)flag_integer(call, &threads_flag, 1, INT_MAX, 0),
+        .tuning = read_tuning(call),
     };
-    double start = seconds_now();
-    runner function = {.executable = load_executable(call, NULL)};
+    double start = machine_seconds();
+    runner function = {.executable = load_executable(call, false)};
     arena_check(&call->memory, tvmb_vm_create(function.executable, &options, &function.vm));
     arena_defer(&call->memory, free_vm, function.vm);
-    function.load_seconds = seconds_now() - start;
+    function.load_seconds = machine_seconds() - start;
 
     const char *name = function.function = choose_function(call, function.executable);
     const tvmb_parameter *parameter;

@@ -5,10 +5,6 @@
 
 static const char builder_name[] = "tvmb.Builder";
 
-enum {
-    MAX_ATTRIBUTES = 16 /* more than any op has */
-};
-
 static void destroy_builder(PyObject *handle)
 {
     tvmb_builder_free(PyCapsule_GetPointer(handle, builder_name));
@@ -60,7 +56,7 @@ static PyObject *describe_values(const tvmb_builder *builder, tvmb_values values
 static PyObject *builder_create(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(unused))
 {
     tvmb_builder *builder;
-    if (!succeeded(tvmb_builder_create(NULL, &builder)))
+    if (!succeeded(tvmb_builder_create(plugin_registry, &builder)))
         return NULL;
     PyObject *handle = PyCapsule_New(builder, builder_name, destroy_builder);
     if (!handle)
@@ -149,8 +145,7 @@ static PyObject *builder_constant(PyObject *Py_UNUSED(self), PyObject *arguments
     return succeeded(status) ? describe_value(builder, value) : NULL;
 }
 
-/* Each item of the tuple is (name, integers, real, word). */
-static bool parse_attributes(PyObject *tuple, tvmb_attribute *attributes)
+bool parse_attributes(PyObject *tuple, tvmb_attribute attributes[MAX_ATTRIBUTES])
 {
     Py_ssize_t count = PyTuple_Size(tuple);
     if (count > MAX_ATTRIBUTES)
@@ -237,7 +232,7 @@ static tvmb_status call_region(tvmb_builder *builder, tvmb_values parameters, Py
     tvmb_values results;
     tvmb_status status = returned && to_integers(returned, &results)
                              ? tvmb_builder_yield(builder, results)
-                             : tvmb_status_create(TVMB_CANCELLED, "a region raised an exception");
+                             : status_of_callback();
     Py_XDECREF(returned);
     return status;
 }
@@ -252,14 +247,6 @@ static tvmb_status call_second(tvmb_builder *builder, tvmb_values parameters, vo
     return call_region(builder, parameters, ((PyObject **)callables)[1]);
 }
 
-static PyObject *control_outputs(tvmb_builder *builder, tvmb_status status, tvmb_values outputs)
-{
-    if (!PyErr_Occurred())
-        return succeeded(status) ? describe_values(builder, outputs) : NULL;
-    tvmb_status_free(status);
-    return NULL;
-}
-
 static PyObject *builder_if(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
     tvmb_builder *builder;
@@ -271,7 +258,7 @@ static PyObject *builder_if(PyObject *Py_UNUSED(self), PyObject *arguments)
     tvmb_values outputs;
     tvmb_status status =
         tvmb_builder_if(builder, condition, call_first, call_second, branches, &outputs);
-    return control_outputs(builder, status, outputs);
+    return succeeded(status) ? describe_values(builder, outputs) : NULL;
 }
 
 static PyObject *builder_while(PyObject *Py_UNUSED(self), PyObject *arguments)
@@ -285,7 +272,7 @@ static PyObject *builder_while(PyObject *Py_UNUSED(self), PyObject *arguments)
         return NULL;
     tvmb_status status =
         tvmb_builder_while(builder, condition, initial, call_first, &body, &outputs);
-    return control_outputs(builder, status, outputs);
+    return succeeded(status) ? describe_values(builder, outputs) : NULL;
 }
 
 PyMethodDef builder_functions[] = {

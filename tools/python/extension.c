@@ -32,11 +32,17 @@ PyObject *raise_error(tvmb_code code, const char *format, ...)
     return NULL;
 }
 
+tvmb_status status_of_callback(void)
+{
+    return PyErr_Occurred() ? tvmb_status_create(TVMB_CANCELLED, "a callback has raised") : NULL;
+}
+
 bool succeeded(tvmb_status status)
 {
     if (!status)
         return true;
-    raise_error(tvmb_status_code(status), "%s", tvmb_status_message(status));
+    if (!PyErr_Occurred())
+        raise_error(tvmb_status_code(status), "%s", tvmb_status_message(status));
     tvmb_status_free(status);
     return false;
 }
@@ -51,6 +57,21 @@ void append_item(PyObject **list, PyObject *item)
     if (!item || PyList_Append(*list, item) < 0)
         Py_CLEAR(*list);
     Py_XDECREF(item);
+}
+
+const char **parse_names(PyObject *tuple, size_t *count)
+{
+    *count = (size_t)PyTuple_Size(tuple);
+    const char **names = (const char **)PyMem_Calloc(*count + 1, sizeof *names);
+    if (!names)
+        PyErr_NoMemory();
+    for (size_t i = 0; names && i < *count; i++) {
+        if (!PyArg_Parse(PyTuple_GetItem(tuple, (Py_ssize_t)i), "s", &names[i])) {
+            PyMem_Free((void *)names);
+            return NULL;
+        }
+    }
+    return names;
 }
 
 PyObject *decode_text(const char *text)
@@ -104,6 +125,8 @@ PyMODINIT_FUNC PyInit__core(void)
         add_type(module, &machine_spec, &machine_type) &&
         add_type(module, &function_spec, &function_type) &&
         PyModule_AddFunctions(module, builder_functions) == 0 &&
+        PyModule_AddFunctions(module, compilation_functions) == 0 &&
+        PyModule_AddFunctions(module, kernel_functions) == 0 &&
         PyModule_AddStringConstant(module, "version", tvmb_version()) == 0)
         return module;
     Py_XDECREF(module);

@@ -14,15 +14,27 @@
 /* Python's tables hold every method as one type, whatever its calling convention. */
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
+#define WITHOUT_GIL(statement)                       \
+    do {                                             \
+        PyThreadState *thread = PyEval_SaveThread(); \
+        statement;                                   \
+        PyEval_RestoreThread(thread);                \
+    } while (0)
+
 /* ---- extension.c ---- */
 
 /* Raises tvmb.Error. The format is PyUnicode_FromFormat's. Returns NULL. */
 PyObject *raise_error(tvmb_code code, const char *format, ...);
-/* Whether the status is a success; if not, raises it as tvmb.Error and frees it. */
+/* What a callback returns to the library: an error if it has raised, and the exception stays set.
+ */
+tvmb_status status_of_callback(void);
+/* Whether the status is a success. If not, frees it, and raises it unless a callback has raised. */
 bool succeeded(tvmb_status status);
 PyObject *none_or_error(tvmb_status status);
 /* Takes over `item`, which may be NULL. The list is NULL after a failure. */
 void append_item(PyObject **list, PyObject *item);
+/* Each item is a str. The result points into them, ends with NULL, and goes to PyMem_Free. */
+const char **parse_names(PyObject *tuple, size_t *count);
 /* Text from a model, which need not be valid UTF-8. */
 PyObject *decode_text(const char *text);
 PyObject *import_name(const char *module_name, const char *name);
@@ -85,6 +97,10 @@ extern PyMethodDef model_functions[];
 
 /* Raises the status, or else takes over the module. */
 PyObject *module_handle(tvmb_status status, tvmb_module *module);
+/* Likewise. `bytes`, which may be NULL, lives as long as the executable. */
+PyObject *executable_handle(tvmb_status status, tvmb_executable *executable, PyObject *bytes);
+/* A converter for the "O&" of PyArg_ParseTuple. */
+int to_module(PyObject *handle, tvmb_module **module);
 /* The executable in a handle that `load` or `compile` returned. */
 tvmb_executable *executable_from_handle(PyObject *handle);
 
@@ -92,11 +108,35 @@ tvmb_executable *executable_from_handle(PyObject *handle);
 
 extern PyMethodDef builder_functions[];
 
+enum {
+    MAX_ATTRIBUTES = 16 /* more than any op has */
+};
+
+/* Each item of the tuple is (name, integers, real, word), and the attributes point into it. */
+bool parse_attributes(PyObject *tuple, tvmb_attribute attributes[MAX_ATTRIBUTES]);
+
+/* ---- compilation.c ---- */
+
+extern PyMethodDef compilation_functions[];
+
+/* ---- kernels.c ---- */
+
+extern PyMethodDef kernel_functions[];
+/* NULL until a plug-in is loaded. */
+extern tvmb_registry *plugin_registry;
+
+/* A converter for "O&", which takes None. */
+int to_optional_tuning(PyObject *handle, const tvmb_tuning **tuning);
+
 /* ---- machine.c ---- */
 
 extern PyTypeObject *machine_type;
 extern PyTypeObject *function_type;
 extern PyType_Spec machine_spec;
 extern PyType_Spec function_spec;
+
+/* Holds a machine against other threads, until it is given back. */
+tvmb_vm *machine_borrow(PyObject *machine);
+void machine_give_back(PyObject *machine);
 
 #endif

@@ -50,6 +50,16 @@ static PyObject *release(machine_object *machine, PyObject *result)
     return result;
 }
 
+tvmb_vm *machine_borrow(PyObject *machine)
+{
+    return acquire((machine_object *)machine) ? ((machine_object *)machine)->vm : NULL;
+}
+
+void machine_give_back(PyObject *machine)
+{
+    release((machine_object *)machine, NULL);
+}
+
 /* ---- Names ---- */
 
 /* Whether `name`, which must be a str, spells `text`. */
@@ -357,8 +367,9 @@ static PyObject *machine_new(PyTypeObject *type, PyObject *arguments, PyObject *
     PyObject *callings;
     Py_ssize_t memory_limit;
     tvmb_vm_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "OsinO!:VirtualMachine", &handle, &options.device,
-                          &options.threads, &memory_limit, &PyDict_Type, &callings))
+    if (!PyArg_ParseTuple(arguments, "OsinO!O&:VirtualMachine", &handle, &options.device,
+                          &options.threads, &memory_limit, &PyDict_Type, &callings,
+                          to_optional_tuning, &options.tuning))
         return NULL;
     options.memory_limit = (size_t)memory_limit;
     tvmb_executable *executable = executable_from_handle(handle);

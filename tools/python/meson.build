@@ -7,9 +7,11 @@ endif
 
 extension_sources = files(
     'builder.c',
+    'compilation.c',
     'dlpack.c',
     'element.c',
     'extension.c',
+    'kernels.c',
     'machine.c',
     'model.c',
     'tensor.c',

@@ -5,13 +5,6 @@
 static const char module_name[] = "tvmb.Module";
 static const char executable_name[] = "tvmb.Executable";
 
-#define WITHOUT_GIL(statement)                       \
-    do {                                             \
-        PyThreadState *thread = PyEval_SaveThread(); \
-        statement;                                   \
-        PyEval_RestoreThread(thread);                \
-    } while (0)
-
 /* ---- Handles ---- */
 
 static void destroy_module(PyObject *handle)
@@ -35,8 +28,7 @@ PyObject *module_handle(tvmb_status status, tvmb_module *module)
     return handle;
 }
 
-/* `bytes`, which may be NULL, lives as long as the executable. */
-static PyObject *executable_handle(tvmb_status status, tvmb_executable *executable, PyObject *bytes)
+PyObject *executable_handle(tvmb_status status, tvmb_executable *executable, PyObject *bytes)
 {
     if (!succeeded(status))
         return NULL;
@@ -55,7 +47,7 @@ tvmb_executable *executable_from_handle(PyObject *handle)
 
 /* Converters for the "O&" of PyArg_ParseTuple. */
 
-static int to_module(PyObject *handle, tvmb_module **module)
+int to_module(PyObject *handle, tvmb_module **module)
 {
     *module = PyCapsule_GetPointer(handle, module_name);
     return *module != NULL;
@@ -104,22 +96,6 @@ static tvmb_input_override *parse_overrides(PyObject *tuple, size_t *count)
     return overrides;
 }
 
-/* Each item is a str. The result points into them, and goes to PyMem_Free. */
-static const char **parse_names(PyObject *tuple, size_t *count)
-{
-    *count = (size_t)PyTuple_Size(tuple);
-    const char **names = (const char **)PyMem_Calloc(*count, sizeof *names);
-    if (!names)
-        PyErr_NoMemory();
-    for (size_t i = 0; names && i < *count; i++) {
-        if (!PyArg_Parse(PyTuple_GetItem(tuple, (Py_ssize_t)i), "s", &names[i])) {
-            PyMem_Free((void *)names);
-            return NULL;
-        }
-    }
-    return names;
-}
-
 static PyObject *module_read(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
     const char *source;
@@ -128,7 +104,7 @@ static PyObject *module_read(PyObject *Py_UNUSED(self), PyObject *arguments)
     int format;
     PyObject *override_tuple;
     PyObject *output_tuple;
-    tvmb_import_options options = {.size = sizeof options};
+    tvmb_import_options options = {.size = sizeof options, .registry = plugin_registry};
     if (!PyArg_ParseTuple(arguments, "y#piyO!O!", &source, &size, &is_path, &format,
                           &options.directory, &PyTuple_Type, &override_tuple, &PyTuple_Type,
                           &output_tuple))
@@ -242,45 +218,6 @@ static PyObject *module_equal(PyObject *Py_UNUSED(self), PyObject *arguments)
     return PyBool_FromLong(equal);
 }
 
-/* Reads a module and a level, as in -O0 to -O2. */
-static bool parse_compilation(PyObject *arguments, tvmb_module **module,
-                              tvmb_compile_options *options)
-{
-    int level;
-    if (!PyArg_ParseTuple(arguments, "O&i", to_module, module, &level))
-        return false;
-    if (level < 0 || level > TVMB_OPTIMIZE_FULL - TVMB_OPTIMIZE_NONE) {
-        raise_error(TVMB_INVALID_ARGUMENT, "opt_level is %d, but must be 0, 1 or 2", level);
-        return false;
-    }
-    *options = (tvmb_compile_options){sizeof *options, TVMB_OPTIMIZE_NONE + level};
-    return true;
-}
-
-static PyObject *module_optimize(PyObject *Py_UNUSED(self), PyObject *arguments)
-{
-    tvmb_module *module;
-    tvmb_compile_options options;
-    if (!parse_compilation(arguments, &module, &options))
-        return NULL;
-    tvmb_module *optimized = NULL;
-    tvmb_status status;
-    WITHOUT_GIL(status = tvmb_module_optimize(module, &options, &optimized));
-    return module_handle(status, optimized);
-}
-
-static PyObject *module_compile(PyObject *Py_UNUSED(self), PyObject *arguments)
-{
-    tvmb_module *module;
-    tvmb_compile_options options;
-    if (!parse_compilation(arguments, &module, &options))
-        return NULL;
-    tvmb_executable *executable = NULL;
-    tvmb_status status;
-    WITHOUT_GIL(status = tvmb_compile(module, &options, &executable));
-    return executable_handle(status, executable, NULL);
-}
-
 /* ---- Executables ---- */
 
 static PyObject *executable_load(PyObject *Py_UNUSED(self), PyObject *arguments)
@@ -292,7 +229,7 @@ static PyObject *executable_load(PyObject *Py_UNUSED(self), PyObject *arguments)
         return NULL;
     const char *source = PyBytes_AsString(bytes);
     size_t size = (size_t)PyBytes_Size(bytes);
-    tvmb_load_options options = {.size = sizeof options, .verify_weights = verify_weights};
+    tvmb_load_options options = {sizeof options, plugin_registry, verify_weights};
     tvmb_executable *executable = NULL;
     tvmb_status status;
     WITHOUT_GIL(status = is_path
@@ -379,8 +316,6 @@ PyMethodDef model_functions[] = {
     {"module_inputs", module_inputs, METH_VARARGS},
     {"module_bind", module_bind, METH_VARARGS},
     {"module_equal", module_equal, METH_VARARGS},
-    {"module_optimize", module_optimize, METH_VARARGS},
-    {"module_compile", module_compile, METH_VARARGS},
     {"executable_load", executable_load, METH_VARARGS},
     {"executable_save", executable_save, METH_VARARGS},
     {"executable_disassemble", executable_disassemble, METH_O},

@@ -14,8 +14,11 @@ from tvmb._compile import compile
 from tvmb._core import Function, Tensor
 from tvmb._error import Error
 from tvmb._executable import Executable, Parameter, Signature, VirtualMachine, load
+from tvmb._kernels import Kernel, KernelRun, kernels, load_plugin
 from tvmb._module import Module, from_json, from_onnx
+from tvmb._passes import Pass, Product, passes
 from tvmb._stablehlo import from_stablehlo
+from tvmb._tuning import TuningRecords
 
 __version__ = _core.version
 
@@ -24,17 +27,25 @@ __all__ = [
     "Error",
     "Executable",
     "Function",
+    "Kernel",
+    "KernelRun",
     "Module",
     "Parameter",
+    "Pass",
+    "Product",
     "Signature",
     "Tensor",
+    "TuningRecords",
     "VirtualMachine",
     "compare",
     "compile",
     "from_json",
     "from_onnx",
     "from_stablehlo",
+    "kernels",
     "load",
+    "load_plugin",
+    "passes",
 ]
 
 if TYPE_CHECKING:

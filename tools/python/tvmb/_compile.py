@@ -7,12 +7,15 @@ import sys
 import zipfile
 from collections.abc import Mapping
 from pathlib import PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, Unpack
 
 from tvmb._error import Error
 from tvmb._executable import Executable
 from tvmb._module import Module, read_any
+from tvmb._passes import PassOptions
+from tvmb._paths import Path
 from tvmb._stablehlo import from_stablehlo, is_stablehlo
+from tvmb._tuning import TuningRecords, records_for
 
 
 def _open(model: object) -> IO[bytes]:
@@ -83,6 +86,8 @@ def compile(
     example_inputs: object = None,
     dynamic_shapes: object = None,
     opt_level: int = 2,
+    tuning: TuningRecords | Path | None = None,
+    **options: Unpack[PassOptions],
 ) -> Executable:
     """Compiles a `Module`, or a model in any form that a front end reads.
 
@@ -90,8 +95,14 @@ def compile(
     `dynamic_shapes`. `example_inputs` is TorchScript's name for `args`.
 
     `opt_level` 0 does only what code generation needs, 1 folds, simplifies and packs, and 2 fuses.
+    `passes` runs just those, and `disable` leaves some out. `after_pass(name, text)` sees each
+    graph, and `may_combine(products)` can veto a group of products. The result carries `tuning`.
+
+    While an executable is alive, compiling an equal module with the same options returns it again.
     """
     if args is not None and example_inputs is not None:
         raise TypeError("give args or example_inputs, not both")
     examples = example_inputs if args is None else args
-    return _module_of(model, examples, kwargs, dynamic_shapes)._compile(opt_level)
+    return _module_of(model, examples, kwargs, dynamic_shapes)._compile(
+        opt_level, options, records_for(tuning)
+    )

@@ -2,29 +2,15 @@
 
 import os
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 from tvmb import _core
 from tvmb._calling import Calling
 from tvmb._error import Error
+from tvmb._kernels import KernelRun
+from tvmb._paths import Bytes, Path, encode_path, encode_source
 from tvmb._structure import read_assumptions, read_structure
-
-Path: TypeAlias = str | os.PathLike[str]
-Bytes: TypeAlias = bytes | bytearray | memoryview
-
-
-def encode_path(path: Path) -> bytes:
-    encoded = os.fsencode(path)
-    if b"\0" in encoded:
-        raise Error("a path cannot hold a null character")
-    return encoded
-
-
-def encode_source(source: Path | Bytes) -> tuple[bytes, bool]:
-    """A file's content or its path, and whether it is the path."""
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source), False
-    return encode_path(source), True
+from tvmb._tuning import TuningRecords, records_for
 
 
 @dataclass(frozen=True)
@@ -64,7 +50,7 @@ def _parameters(rows: "list[_core._Parameter]") -> tuple[Parameter, ...]:
 class Executable:
     """A compiled model, from `compile` or `load`. It is immutable, and threads may share it."""
 
-    __slots__ = ("_handle",)
+    __slots__ = ("__weakref__", "_handle")
 
     def __init__(self, handle: "_core._ExecutableHandle") -> None:
         self._handle = handle
@@ -116,7 +102,7 @@ class VirtualMachine(_core.Machine):
     """Runs one executable, for one thread at a time.
 
     `threads` defaults to as many as the process may use. `memory_limit` bounds the bytes of tensors
-    and scratch.
+    and scratch. `tuning` adds records to those that the executable carries.
     """
 
     __slots__ = ("__weakref__",)
@@ -128,6 +114,7 @@ class VirtualMachine(_core.Machine):
         threads: int | None = None,
         *,
         memory_limit: int | None = None,
+        tuning: TuningRecords | Path | None = None,
     ) -> Self:
         if not isinstance(executable, Executable):
             found = type(executable).__name__
@@ -136,8 +123,15 @@ class VirtualMachine(_core.Machine):
             if value is not None and value < 0:
                 raise Error(f"{name} is {value}, but cannot be negative")
         callings = executable._callings()
+        records = records_for(tuning)
         self = super().__new__(
-            cls, executable._handle, device, threads or 0, memory_limit or 0, callings
+            cls,
+            executable._handle,
+            device,
+            threads or 0,
+            memory_limit or 0,
+            callings,
+            records._handle if records else None,
         )
         for function, calling in callings.items():
             if source := calling.state_function:
@@ -145,3 +139,21 @@ class VirtualMachine(_core.Machine):
                 names = (output.name for output in executable.functions[source].outputs)
                 self.set_input(function, **{name: self.get_output(source, name) for name in names})
         return self
+
+    def trace(self, function: str = "main", /) -> list[KernelRun]:
+        """Invokes a function on its bound inputs, and tells which kernels ran."""
+        return [
+            KernelRun(op, source, workload, name, threads, dict(knobs), seconds)
+            for op, source, workload, name, threads, knobs, seconds in _core.machine_trace(
+                self, function
+            )
+        ]
+
+    def tune(self, function: str, path: Path, /, *, samples: int = 7) -> TuningRecords:
+        """Times the candidates for each kernel call, over many invokes on the bound inputs.
+
+        The records are added to the file, which is returned as read. This VM does not take them up.
+        """
+        earlier = TuningRecords(path) if os.path.lexists(path) else TuningRecords()
+        _core.machine_tune(self, function, earlier._handle, encode_path(path), samples)
+        return TuningRecords(path)

@@ -6,11 +6,16 @@ import os
 import re
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias, Unpack, runtime_checkable
+from weakref import WeakValueDictionary
 
 from tvmb import _core
 from tvmb._core import Tensor
-from tvmb._executable import Bytes, Executable, Path, encode_path, encode_source
+from tvmb._executable import Executable
+from tvmb._kernels import registry_key
+from tvmb._passes import PassOptions, encode_options
+from tvmb._paths import Bytes, Path, encode_path, encode_source
+from tvmb._tuning import TuningRecords
 
 Shapes: TypeAlias = Mapping[str, str | Sequence[int | str]]
 
@@ -33,17 +38,22 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
+# Held weakly, so that the cache never keeps a model's weights alive.
+_executables: WeakValueDictionary[object, Executable] = WeakValueDictionary()
+
+
 class Module:
     """A model as a graph, from a front end such as `from_onnx`. Its methods never change it.
 
-    `str` gives the readable form. `==` compares structure, whatever the values are called.
+    `str` gives the readable form. `==` and `hash` go by structure, whatever values are called.
     """
 
-    __slots__ = ("_handle", "_lock")
+    __slots__ = ("_handle", "_lock", "_registry")
 
-    def __init__(self, handle: "_core._ModuleHandle") -> None:
+    def __init__(self, handle: "_core._ModuleHandle", parent: "Module | None" = None) -> None:
         self._handle = handle
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._registry: object = parent._registry if parent else registry_key()
 
     def save(self, path: Path) -> None:
         """Writes the JSON form. Large weights go to a .safetensors file beside it."""
@@ -53,16 +63,38 @@ class Module:
     def bind(self, function: str = "main", /, **constants: object) -> "Module":
         """A module in which the named inputs are constants. The values are copied."""
         with self._lock:
-            return Module(_core.module_bind(self._handle, function, tuple(constants.items())))
+            return Module(_core.module_bind(self._handle, function, tuple(constants.items())), self)
 
-    def optimize(self, opt_level: int = 2) -> "Module":
-        """The module that `compile` would generate code from."""
+    def optimize(self, opt_level: int = 2, **options: Unpack[PassOptions]) -> "Module":
+        """The module that `compile` would generate code from, given the same options."""
         with self._lock:
-            return Module(_core.module_optimize(self._handle, opt_level))
+            handle = _core.module_optimize(self._handle, opt_level, *encode_options(options), None)
+        return Module(handle, self)
 
-    def _compile(self, opt_level: int) -> Executable:
+    def _compile(
+        self, opt_level: int, options: PassOptions, records: TuningRecords | None
+    ) -> Executable:
+        """Callbacks expect to be called, so a compilation that has any goes past the cache."""
+        passes, disabled, *callbacks = encoded = encode_options(options)
         with self._lock:
-            return Executable(_core.module_compile(self._handle, opt_level))
+            key = (
+                _core.module_hash(self._handle, True),
+                self._registry,
+                opt_level,
+                passes,
+                frozenset(disabled),
+                records,
+            )
+            cache = _executables if callbacks == [None, None] else WeakValueDictionary()
+            if (executable := cache.get(key)) is None:
+                tuning = records._handle if records else None
+                handle = _core.module_compile(self._handle, opt_level, *encoded, tuning)
+                executable = cache[key] = Executable(handle)
+        return executable
+
+    def __hash__(self) -> int:
+        with self._lock:
+            return _core.module_hash(self._handle, False)
 
     def __str__(self) -> str:
         with self._lock:

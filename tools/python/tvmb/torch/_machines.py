@@ -10,6 +10,7 @@ from torch.utils.dlpack import to_dlpack
 
 from tvmb._core import Function
 from tvmb._executable import Executable, VirtualMachine
+from tvmb._tuning import active_records
 
 
 def picker(positions: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
@@ -26,16 +27,16 @@ class Machines:
         self.executable = executable
         self._pick = picker(positions)
         self._nothing = (None,) * len(positions)
-        self._idle: list[tuple[int, VirtualMachine, Function]] = []
+        self._idle: list[tuple[object, VirtualMachine, Function]] = []
 
-    def _take(self) -> tuple[int, VirtualMachine, Function]:
-        threads = get_num_threads()
+    def _take(self) -> tuple[object, VirtualMachine, Function]:
+        settings = get_num_threads(), active_records()
         try:
-            while (machine := self._idle.pop())[0] != threads:
+            while (machine := self._idle.pop())[0] != settings:
                 pass
         except IndexError:
-            vm = VirtualMachine(self.executable, threads=threads)
-            return threads, vm, vm["main"]
+            vm = VirtualMachine(self.executable, threads=settings[0])
+            return settings, vm, vm["main"]
         return machine
 
     def run(self, args: Sequence[Any]) -> list[torch.Tensor]:

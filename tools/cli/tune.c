@@ -1,0 +1,75 @@
+/* `tvmb tune`: times the candidates for each kernel call of a function, and records the results. */
+#include "kernels/registry/tuning.h"
+#include "tools/cli/runner.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <tvmb/compiler.h>
+#include <unistd.h>
+
+static const flag output_flag = {"--output", 'o', "FILE", "the file of records to write or add to"};
+static const flag samples_flag = {"--samples", 0, "N", "timings of each candidate (default: 7)"};
+
+static tvmb_status draw_bar(double done, void *state)
+{
+    (void)state;
+    static const char full[] = "########################################";
+    int width = (int)strlen(full);
+    fprintf(stderr, "\rtuning [%-*.*s] %3.0f%%", width, (int)(done * width), full, 100 * done);
+    return NULL;
+}
+
+static bool begins_workload(const tvmb_tuning *tuning, size_t first, size_t index)
+{
+    return index == first ||
+           strcmp(tuning->records[index].workload, tuning->records[index - 1].workload) != 0;
+}
+
+static void report(invocation *call, const char *path, const tvmb_tuning *tuning, size_t first)
+{
+    size_t workloads = 0;
+    for (size_t i = first; i < tuning->count; i++)
+        workloads += begins_workload(tuning, first, i);
+    if (flag_value(call, &json_flag))
+        text_append(&call->out, "{\"file\": %s, \"workloads\": %zu, \"records\": %zu}\n",
+                    quoted(&call->memory, path), workloads, tuning->count - first);
+    else
+        text_append(&call->out, "added %zu records for %zu workloads to %s\n",
+                    tuning->count - first, workloads, path);
+}
+
+static void tune(invocation *call)
+{
+    const char *path = flag_value(call, &output_flag);
+    if (!path)
+        fail_usage(call, "tune needs --output FILE");
+    tvmb_tune_options options = {sizeof options, (int)flag_integer(call, &samples_flag, 1, 31, 0),
+                                 isatty(STDERR_FILENO) ? draw_bar : NULL};
+    tvmb_tuning *tuning = read_tuning(call);
+    if (access(path, F_OK) == 0)
+        arena_check(&call->memory, tvmb_tuning_load(tuning, path));
+    size_t first = tuning->count;
+
+    runner function = prepare_runner(call, true);
+    tvmb_status status = tvmb_vm_tune(function.vm, function.function, &options, tuning);
+    if (options.progress)
+        fputs("\r\033[K", stderr);
+    arena_check(&call->memory, status);
+    arena_check(&call->memory, tvmb_tuning_save(tuning, path));
+    report(call, path, tuning, first);
+}
+
+const subcommand tune_command = {
+    .name = "tune",
+    .operand = "FILE.tvmb",
+    .summary = "Time the kernels that could run a model, and record the results",
+    .details = INPUTS_HELP
+    "\nAny input that is not given is made up. Records hold for these shapes, this number of\n"
+    "threads and this CPU. Run it again to add other shapes.\n\n"
+    "  tvmb tune model.tvmb --dim batch=1 --dim length=128 -o tuning.jsonl\n"
+    "  tvmb compile model.onnx --tuning tuning.jsonl -o model.tvmb\n",
+    .flags = (const flag *const[]){&output_flag, &input_flag, &dim_flag, &function_flag,
+                                   &samples_flag, &device_flag, &threads_flag, &plugin_flag,
+                                   &json_flag, &help_flag, NULL},
+    .run = tune,
+};

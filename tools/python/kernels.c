@@ -1,0 +1,207 @@
+/* The registry, tuning, and watching which kernels run. */
+#include "tools/python/extension.h"
+
+static const char tuning_name[] = "tvmb.TuningRecords";
+
+/* ---- The registry ---- */
+
+tvmb_registry *plugin_registry;
+
+static tvmb_status make_registry(PyObject *paths, tvmb_registry **registry)
+{
+    tvmb_status status = tvmb_registry_create(registry);
+    for (Py_ssize_t i = 0; !status && i < PyTuple_Size(paths); i++) {
+        const char *path = PyBytes_AsString(PyTuple_GetItem(paths, i));
+        status = path ? tvmb_registry_load_plugin(*registry, path) : status_of_callback();
+    }
+    return status;
+}
+
+/* A registry that is in use must not change, so this makes another. The old one is never released,
+ * since a call that has let go of the GIL may be about to retain it. */
+static PyObject *use_plugins(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    PyObject *paths;
+    tvmb_registry *registry;
+    if (!PyArg_ParseTuple(arguments, "O!", &PyTuple_Type, &paths))
+        return NULL;
+    tvmb_status status = make_registry(paths, &registry);
+    if (status)
+        tvmb_registry_release(registry);
+    else
+        plugin_registry = registry;
+    return none_or_error(status);
+}
+
+static PyObject *describe_kernel(const tvmb_registry *registry, const tvmb_implementation *kernel)
+{
+    return Py_BuildValue("NNNiN", decode_text(kernel->op), decode_text(kernel->name),
+                         decode_text(kernel->device ? kernel->device : "cpu"), kernel->priority,
+                         PyBool_FromLong(tvmb_registry_is_available(registry, kernel)));
+}
+
+/* All of them if there is no workload. */
+static PyObject *describe_kernels(const tvmb_workload *workload)
+{
+    tvmb_registry *own = NULL;
+    if (!plugin_registry && !succeeded(tvmb_registry_create(&own)))
+        return NULL;
+    const tvmb_registry *registry = own ? own : plugin_registry;
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list; i++) {
+        const tvmb_implementation *kernel = tvmb_registry_implementation(registry, i);
+        if (workload && !succeeded(tvmb_registry_candidate(registry, workload, i, &kernel)))
+            Py_CLEAR(list);
+        if (!kernel)
+            break;
+        append_item(&list, describe_kernel(registry, kernel));
+    }
+    tvmb_registry_release(own);
+    return list;
+}
+
+static PyObject *all_kernels(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(unused))
+{
+    return describe_kernels(NULL);
+}
+
+static bool parse_types(PyObject *operands, tvmb_type *types)
+{
+    for (Py_ssize_t i = 0; i < PyTuple_Size(operands); i++) {
+        tvmb_tensor *tensor = wrap_value(PyTuple_GetItem(operands, i), &(wrapping){0});
+        if (!tensor)
+            return false;
+        types[i] = (tvmb_type){tvmb_tensor_dtype(tensor), tvmb_tensor_rank(tensor)};
+        for (int axis = 0; axis < types[i].rank; axis++)
+            types[i].shape[axis] = tvmb_tensor_shape(tensor)[axis];
+        tvmb_tensor_release(tensor);
+    }
+    return true;
+}
+
+static PyObject *candidate_kernels(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    PyObject *operands, *settings;
+    tvmb_attribute attributes[MAX_ATTRIBUTES + 1] = {0};
+    tvmb_workload workload = {sizeof workload, .attributes = attributes};
+    if (!PyArg_ParseTuple(arguments, "sO!O!s", &workload.op, &PyTuple_Type, &operands,
+                          &PyTuple_Type, &settings, &workload.device) ||
+        !parse_attributes(settings, attributes))
+        return NULL;
+    tvmb_type *types = PyMem_Calloc((size_t)PyTuple_Size(operands), sizeof *types);
+    if (!types)
+        return PyErr_NoMemory();
+    workload.inputs = types;
+    workload.input_count = (int)PyTuple_Size(operands);
+    PyObject *list = parse_types(operands, types) ? describe_kernels(&workload) : NULL;
+    PyMem_Free(types);
+    return list;
+}
+
+/* ---- Tuning records ---- */
+
+static void destroy_tuning(PyObject *handle)
+{
+    tvmb_tuning_free(PyCapsule_GetPointer(handle, tuning_name));
+}
+
+int to_optional_tuning(PyObject *handle, const tvmb_tuning **tuning)
+{
+    *tuning = handle == Py_None ? NULL : PyCapsule_GetPointer(handle, tuning_name);
+    return *tuning || handle == Py_None;
+}
+
+/* Takes a tuple of paths. */
+static PyObject *tuning_load(PyObject *Py_UNUSED(self), PyObject *paths)
+{
+    tvmb_tuning *tuning;
+    tvmb_status status = tvmb_tuning_create(&tuning);
+    for (Py_ssize_t i = 0; !status && i < PyTuple_Size(paths); i++) {
+        const char *path = PyBytes_AsString(PyTuple_GetItem(paths, i));
+        status = path ? tvmb_tuning_load(tuning, path) : status_of_callback();
+    }
+    PyObject *handle =
+        succeeded(status) ? PyCapsule_New(tuning, tuning_name, destroy_tuning) : NULL;
+    if (!handle)
+        tvmb_tuning_free(tuning);
+    return handle;
+}
+
+static tvmb_status check_signals(double done, void *state)
+{
+    (void)done, (void)state;
+    PyGILState_STATE lock = PyGILState_Ensure();
+    PyErr_CheckSignals();
+    tvmb_status status = status_of_callback();
+    PyGILState_Release(lock);
+    return status;
+}
+
+/* Adds to records that no other thread has, and saves them. */
+static PyObject *machine_tune(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    PyObject *machine, *handle;
+    const char *function, *path;
+    tvmb_tune_options options = {sizeof options, .progress = check_signals};
+    if (!PyArg_ParseTuple(arguments, "O!sOyi", machine_type, &machine, &function, &handle, &path,
+                          &options.samples))
+        return NULL;
+    tvmb_tuning *tuning = PyCapsule_GetPointer(handle, tuning_name);
+    tvmb_vm *vm = tuning ? machine_borrow(machine) : NULL;
+    if (!vm)
+        return NULL;
+    tvmb_status status;
+    WITHOUT_GIL(status = tvmb_vm_tune(vm, function, &options, tuning));
+    machine_give_back(machine);
+    return none_or_error(status ? status : tvmb_tuning_save(tuning, path));
+}
+
+/* ---- Tracing ---- */
+
+static PyObject *describe_knobs(const tvmb_kernel_run *run)
+{
+    PyObject *list = PyList_New(0);
+    for (int i = 0; list && i < TVMB_MAX_KNOBS; i++) {
+        if (run->call->knobs[i])
+            append_item(&list, Py_BuildValue("sL", run->implementation->knobs[i].name,
+                                             (long long)run->call->knobs[i]));
+    }
+    return list;
+}
+
+static tvmb_status note_run(const tvmb_kernel_run *run, void *list)
+{
+    append_item(list, Py_BuildValue("NNNNiNd", decode_text(run->implementation->op),
+                                    decode_text(run->source), decode_text(run->workload),
+                                    decode_text(run->implementation->name), run->call->threads,
+                                    describe_knobs(run), run->seconds));
+    return status_of_callback();
+}
+
+static PyObject *machine_trace(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    PyObject *machine;
+    const char *function;
+    if (!PyArg_ParseTuple(arguments, "O!s", machine_type, &machine, &function))
+        return NULL;
+    tvmb_vm *vm = machine_borrow(machine);
+    if (!vm)
+        return NULL;
+    PyObject *list = PyList_New(0);
+    tvmb_vm_observe(vm, note_run, &list);
+    if (list && !succeeded(tvmb_vm_invoke(vm, function)))
+        Py_CLEAR(list);
+    tvmb_vm_observe(vm, NULL, NULL);
+    machine_give_back(machine);
+    return list;
+}
+
+PyMethodDef kernel_functions[] = {
+    {"use_plugins", use_plugins, METH_VARARGS},
+    {"all_kernels", all_kernels, METH_NOARGS},
+    {"candidate_kernels", candidate_kernels, METH_VARARGS},
+    {"tuning_load", tuning_load, METH_O},
+    {"machine_tune", machine_tune, METH_VARARGS},
+    {"machine_trace", machine_trace, METH_VARARGS},
+    {NULL},
+};
