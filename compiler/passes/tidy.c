@@ -30,13 +30,25 @@ static void look_for_needed(void *state, dim symbol)
     live->found |= live->needed[dim_index(symbol)];
 }
 
+/* A branch may be there only for its checks, as one that raises an exception is. */
+static bool makes_checks(const ir_node *node)
+{
+    for (int i = 0; i < 2 && node->regions[i]; i++) {
+        IR_FOR_EACH_NODE (inner, node->regions[i]) {
+            if (makes_checks(inner))
+                return true;
+        }
+    }
+    return node->op == IR_CHECK;
+}
+
 static bool is_live(liveness *live, const ir_node *node)
 {
-    live->found = node->op == IR_CHECK;
+    live->found = false;
     for (int i = 0; i < node->output_count; i++)
         live->found |= node->outputs[i]->uses > 0;
     ir_visit_bindings(node, look_for_needed, live);
-    return live->found || ir_has_effects(node);
+    return live->found || ir_has_effects(node) || makes_checks(node);
 }
 
 static void forget_uses(const ir_region *region)
