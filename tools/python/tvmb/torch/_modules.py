@@ -11,6 +11,7 @@ from torch.utils._pytree import KeyPath, keystr, tree_map_only
 from tvmb._error import Error
 from tvmb._module import Module
 from tvmb.torch._exported import from_exported, warn
+from tvmb.torch._script import from_script
 
 
 class _Function(torch.nn.Module):
@@ -87,4 +88,8 @@ def from_torch(
         return from_exported(model)
     if args is None and kwargs is None:
         raise TypeError("a PyTorch model needs example inputs, as in tvmb.compile(model, (x,))")
+    if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction | torch.ScriptMethod):
+        if dynamic_shapes is not None:
+            raise TypeError("TorchScript takes no dynamic_shapes, since all its sizes are symbolic")
+        return from_script(model, as_arguments(args), kwargs)
     return from_exported(export(model, args, kwargs, dynamic_shapes))

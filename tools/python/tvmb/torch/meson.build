@@ -32,3 +32,4 @@ foreach name : torch_files
 endforeach
 
 subdir('_aten')
+subdir('_script')
