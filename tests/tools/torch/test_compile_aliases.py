@@ -64,6 +64,13 @@ def test_writes_through_views_reach_the_input(view, dynamic):
     assert_same_effect(function, lambda base: [view(base)], dynamic=dynamic)
 
 
+def test_a_copy_that_decomposes_to_a_view_is_still_a_copy():
+    def function(x):
+        return (torch.as_strided_copy(x, x.shape, x.stride()),)
+
+    assert_same_effect(function, lambda base: [base], dynamic=False)
+
+
 def test_a_write_is_seen_through_another_input():
     def function(a, b):
         a.add_(1)

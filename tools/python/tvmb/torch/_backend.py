@@ -15,20 +15,13 @@ from torch.fx import GraphModule
 from tvmb._error import Error
 from tvmb.torch._builder import Builder
 from tvmb.torch._draws import decompositions_to_draws
-from tvmb.torch._functional import (
-    Functional,
-    Runner,
-    argument_of,
-    is_weight,
-    lower_function,
-    placeholders,
-    trace,
-)
+from tvmb.torch._functional import Functional, Runner, lower_function, trace
 from tvmb.torch._gradients import Differentiable, records_history
 from tvmb.torch._graph import require_lowerings
 from tvmb.torch._operands import as_tensor
 from tvmb.torch._overlaps import Overlaps
 from tvmb.torch._split import Split
+from tvmb.torch._traced import argument_of, is_weight, placeholders
 from tvmb.torch._values import unsupported
 from tvmb.torch._weights import BoundFunction
 

@@ -21,8 +21,10 @@ _DEAD_ENDS = (
 
 
 @cache
-def _decompositions() -> dict[Any, Callable[..., Any]]:
-    known = {**decomposition_table, **torch.export.default_decompositions().materialize()}
+def _decompositions(*, composite: bool) -> dict[Any, Callable[..., Any]]:
+    known = dict(decomposition_table)
+    if composite:
+        known |= torch.export.default_decompositions().materialize()
     known |= STRIDED_DECOMPOSITIONS
     return {
         operator: decomposition
@@ -36,4 +38,9 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
 
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """A new dict, since PyTorch changes the one that it is given."""
-    return dict(_decompositions())
+    return dict(_decompositions(composite=True))
+
+
+def basic_decompositions() -> dict[Any, Callable[..., Any]]:
+    """For a trace that takes composite operators apart by itself. Listing those is slow."""
+    return dict(_decompositions(composite=False))

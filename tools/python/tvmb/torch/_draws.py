@@ -12,7 +12,7 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
-from tvmb.torch._decompositions import decompositions
+from tvmb.torch._decompositions import basic_decompositions
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
@@ -65,10 +65,10 @@ def _multinomial(
 
 
 def decompositions_to_draws() -> dict[Any, Callable[..., Any]]:
-    """All of `decompositions`, but with random operators ending as draws."""
+    """All of `basic_decompositions`, but with random operators ending as draws."""
     normals = (aten.normal.Tensor_Tensor, aten.normal.Tensor_float, aten.normal.float_Tensor)
     return {
-        **{key: rule for key, rule in decompositions().items() if key not in DRAWS},
+        **{key: rule for key, rule in basic_decompositions().items() if key not in DRAWS},
         **{normal: decomposition_table[normal] for normal in normals},
         aten.native_dropout.default: _dropout,
         aten.bernoulli.default: _bernoulli,

@@ -1,16 +1,15 @@
 """From a graph that Dynamo captured to a functional graph of ATen operators, and on to a function.
 
-AOTAutograd does the tracing. It turns writes to inputs into further outputs, and wraps the compiled
-function in code that copies those back and rebuilds the outputs that alias an input.
+AOTAutograd turns writes to inputs into further outputs. It wraps the compiled function in code that
+copies those back, and rebuilds the outputs that alias an input.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import torch
-from torch._functorch._aot_autograd.descriptors import PlainAOTInput
-from torch._functorch._aot_autograd.schemas import ViewAndMutationMeta
+from torch._functorch._aot_autograd.schemas import OutputType, ViewAndMutationMeta
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch._guards import TracingContext
 from torch._subclasses.fake_tensor import unset_fake_temporarily
@@ -20,58 +19,50 @@ from tvmb.torch._builder import Builder
 from tvmb.torch._expressions import expression_of
 from tvmb.torch._graph import lower_graph, require_lowerings, source_of
 from tvmb.torch._inputs import Inputs
+from tvmb.torch._pure import trace_if_pure
+from tvmb.torch._traced import placeholders
 from tvmb.torch._values import unsupported
 
 # Takes a graph's inputs by position, and returns its outputs.
 Runner: TypeAlias = Callable[..., Any]
 
 
-def placeholders(graph: GraphModule) -> list[Node]:
-    return list(graph.graph.find_nodes(op="placeholder"))
-
-
-def results_of(graph: GraphModule) -> list[Any]:
-    results: Any = graph.graph.output_node().args[0]
-    return list(results)
-
-
 @dataclass(frozen=True)
 class Functional:
-    """The graph returns the new values of the inputs that were written, and then the outputs."""
+    """The graph returns the new values of the inputs that are `written`, and then the outputs."""
 
     graph: GraphModule
-    facts: ViewAndMutationMeta
-
-    @property
-    def written(self) -> list[Node]:
-        inputs = placeholders(self.graph)
-        return [inputs[index] for index in self.facts.mutated_inp_runtime_indices]
+    written: Sequence[Node] = ()
+    # The outputs that alias an input, and whether AOTAutograd needs their strides to rebuild them.
+    aliases: Mapping[int, bool] = field(default_factory=dict)
 
 
-def argument_of(placeholder: Node) -> int | None:
-    """Which of the captured graph's inputs this is. None for a tensor that the graph holds, and for
-    the storage that stands for several inputs which overlap."""
-    origin = placeholder.meta.get("desc")
-    return origin.idx if isinstance(origin, PlainAOTInput) else None
+def _with_facts(graph: GraphModule, facts: ViewAndMutationMeta) -> Functional:
+    if facts.tokens:  # an operator has an effect, such as printing
+        require_lowerings(graph)
+    if any(info.mutates_metadata for info in facts.input_info):
+        raise unsupported("changing an input's shape, strides or storage in place")
+    inputs, aliases = placeholders(graph), {}
+    for index, info in enumerate(facts.output_info):
+        if info.output_type == OutputType.is_input:
+            aliases[index] = False
+        elif info.output_type == OutputType.alias_of_input:
+            views = info.view_meta_sequence
+            aliases[index] = not views or any(view.has_symbolic_inputs for view in views.sequence)
+    return Functional(graph, [inputs[at] for at in facts.mutated_inp_runtime_indices], aliases)
 
 
-def is_weight(captured_input: Node, example: object) -> bool:
-    """A parameter or buffer. Dynamo marks those, and the tensors of `mark_static_address`."""
-    from torch._dynamo.source import is_from_unspecialized_param_buffer_source
-
-    source = getattr(captured_input, "_dynamo_source", None)
-    of_module = source is not None and is_from_unspecialized_param_buffer_source(source)
-    return isinstance(example, torch.nn.Parameter) or (of_module and torch.is_tensor(example))
-
-
-def _without_gradient(example: Any) -> Any:
+def _require_plain(example: object) -> None:
     if not isinstance(example, torch.Tensor):
-        return example
+        return
     if type(example).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise unsupported(f"an input of type {type(example).__name__}")
     if example.is_neg():
         raise unsupported("an input that is a negated view")
-    if not example.requires_grad:
+
+
+def _without_gradient(example: Any) -> Any:
+    if not isinstance(example, torch.Tensor) or not example.requires_grad:
         return example
     detached = example.detach()
     dynamism = TracingContext.get().tensor_to_context  # which sizes are symbols, and which ones
@@ -98,20 +89,23 @@ def trace(
 ) -> Runner:
     """Gives what stands for the captured graph, were no input to require a gradient."""
 
+    def compile_functional(functional: Functional) -> Runner:
+        _require_dense_on_cpu(functional.graph)
+        with unset_fake_temporarily():  # constants and weights are real
+            return compile_graph(functional)
+
     def compile_inference(graph: GraphModule, _: object) -> Runner:
         facts = TracingContext.get().fw_metadata
         assert facts is not None
-        if facts.tokens:
-            require_lowerings(graph)
-        if any(info.mutates_metadata for info in facts.input_info):
-            raise unsupported("changing an input's shape, strides or storage in place")
-        _require_dense_on_cpu(graph)
-        with unset_fake_temporarily():  # constants and weights are real
-            return compile_graph(Functional(graph, facts))
+        return compile_functional(_with_facts(graph, facts))
 
     def refuse_training(graph: GraphModule, _: object) -> Runner:
         raise unsupported("a graph that makes a tensor require a gradient")
 
+    for example in examples:
+        _require_plain(example)
+    if graph := trace_if_pure(captured, decompositions):
+        return compile_functional(Functional(graph))
     return aot_module_simplified(
         captured,
         [_without_gradient(example) for example in examples],

@@ -7,16 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule
 
-from tvmb.torch._functional import Runner, placeholders, results_of
-from tvmb.torch._split import storage_of
+from tvmb.torch._functional import Runner
+from tvmb.torch._traced import examples_of, placeholders, results_of, storage_of
 from tvmb.torch._values import unsupported
-
-
-def _examples(nodes: Sequence[Any]) -> list[Any]:
-    """Dynamo's fake tensors, as the graph leaves them."""
-    return [node.meta.get("example_value") if isinstance(node, Node) else node for node in nodes]
 
 
 def _requires_grad(value: object) -> bool:
@@ -31,8 +26,8 @@ def _grad_modes(captured: GraphModule) -> list[bool]:
 
 def records_history(captured: GraphModule, written: Collection[int]) -> bool:
     """Whether autograd would record anything that outlives the graph."""
-    inputs = _examples(placeholders(captured))
-    lasting = [*_examples(results_of(captured)), *(inputs[position] for position in written)]
+    inputs = examples_of(placeholders(captured))
+    lasting = [*examples_of(results_of(captured)), *(inputs[position] for position in written)]
     return any(_grad_modes(captured)) and any(map(_requires_grad, lasting))
 
 
@@ -51,7 +46,7 @@ class Differentiable:
         self.captured, self.compiled, self.written, self.draws = captured, compiled, written, draws
         self.grad_modes = _grad_modes(captured)
         self.autocast = torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu")
-        inputs, outputs = _examples(placeholders(captured)), _examples(results_of(captured))
+        inputs, outputs = examples_of(placeholders(captured)), examples_of(results_of(captured))
         self.output_count = len(outputs)
         self.is_leaf = [inputs[at].is_leaf and inputs[at].requires_grad for at in written]
         self.differentiable = [*map(_requires_grad, outputs)]

@@ -10,30 +10,24 @@ from collections import Counter
 from typing import Any
 
 import torch
-from torch._functorch._aot_autograd.schemas import OutputType
 from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node, Proxy
 from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.fx.node import map_arg
 from torch.fx.proxy import GraphAppendingTracer
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 from tvmb.torch._draws import DRAWS, is_random
 from tvmb.torch._expressions import expression_of
-from tvmb.torch._functional import Functional, Runner, placeholders, results_of
+from tvmb.torch._functional import Functional, Runner
 from tvmb.torch._graph import source_of
+from tvmb.torch._traced import placeholders, results_of, storage_of
 from tvmb.torch._values import unsupported
 
 aten = torch.ops.aten
 
 _TYPICAL_SIZE = 8  # for a size that depends on data; any above 1 orders the strides alike
-
-
-def storage_of(tensor: torch.Tensor) -> StorageWeakRef:
-    """Equal for tensors that share their storage, fake ones too."""
-    return StorageWeakRef(tensor.untyped_storage())
 
 
 def _typical(sizes: Any) -> list[int]:
@@ -77,6 +71,7 @@ class Split:
         self._results: list[Node] = []
         self._copies: dict[Node, Any] = {}
         self._symbols: dict[Any, Proxy] = {}
+        self._input_storages: set[object] = set()
 
         run_core = self._shell.placeholder("run_core")
         for node in placeholders(self.core):
@@ -91,7 +86,10 @@ class Split:
 
     def _take_input(self, node: Node) -> None:
         self._copies[node] = self._shell.placeholder(node.name)
-        if (expression := expression_of(node.meta.get("val"))) is not None:
+        traced = node.meta.get("val")
+        if isinstance(traced, torch.Tensor):
+            self._input_storages.add(storage_of(traced))
+        elif (expression := expression_of(traced)) is not None:
             self._symbols[expression] = Proxy(self._copies[node], self._tracer)
 
     def _computed(self, traced: Any) -> Any:
@@ -142,21 +140,31 @@ class Split:
         traced = (node.meta.get("val") for node in nodes)
         self._sharers = Counter(storage_of(each) for each in traced if torch.is_tensor(each))
 
-        # AOTAutograd reads only the strides and offset of an alias of an input. Those must be
-        # relative to the input itself, and not to its new value.
-        originals = {new: self._copies[old] for new, old in zip(updates, written, strict=True)}
-        kinds = [info.output_type for info in functional.facts.output_info]
-        of_input = (OutputType.alias_of_input, OutputType.is_input)
-        aliases = {index for index, kind in enumerate(kinds) if kind in of_input}
-        return [self._copies.get(node) or self._from_core(node) for node in updates] + [
-            self._alias(node, originals) if index in aliases else map_arg(node, self._output)
-            for index, node in enumerate(outputs)
-        ]
+        originals = {node: self._copies[node] for node in placeholders(self.core)}
+        originals |= {new: originals[old] for new, old in zip(updates, written, strict=True)}
+        made = [self._copies.get(node) or self._from_core(node) for node in updates]
+        for index, node in enumerate(outputs):
+            alias = self._alias(node, originals) if index in functional.aliases else None
+            if alias is None and functional.aliases.get(index):
+                raise unsupported(f"{source_of(node)}: returning this view of an input")
+            made.append(alias or map_arg(node, self._fresh))
+        return made
 
-    def _alias(self, node: Node, originals: dict[Node, Node]) -> Any:
+    def _fresh(self, node: Node) -> Any:
+        """An output that is no alias of an input, though a decomposition may have made it one."""
+        traced = node.meta["val"]
+        if torch.is_tensor(traced) and storage_of(traced) in self._input_storages:
+            return self._from_core(node)
+        return self._output(node)
+
+    def _alias(self, node: Node, originals: dict[Node, Node]) -> Node | None:
+        """AOTAutograd reads only the strides and offset of an alias of an input. They must be
+        relative to the input itself, and not to its new value. None if a decomposition has made the
+        view a copy."""
         if node in originals or not _is_view(node):
-            return originals.get(node) or self._output(node)
-        return self._view(node, self._alias(node.all_input_nodes[0], originals))
+            return originals.get(node)
+        base = self._alias(node.all_input_nodes[0], originals)
+        return base and self._view(node, base)
 
     def _view(self, node: Node, base: Node) -> Node:
         args, kwargs = map_arg((node.args[1:], node.kwargs), self._output)

@@ -18,19 +18,11 @@ from tvmb._error import Error
 from tvmb._module import Module
 from tvmb.torch._backend import as_error
 from tvmb.torch._builder import Builder
-from tvmb.torch._decompositions import decompositions
-from tvmb.torch._functional import (
-    Functional,
-    Runner,
-    argument_of,
-    is_weight,
-    lower_function,
-    placeholders,
-    results_of,
-    trace,
-)
+from tvmb.torch._decompositions import basic_decompositions
+from tvmb.torch._functional import Functional, Runner, lower_function, trace
 from tvmb.torch._graph import require_lowerings
 from tvmb.torch._operands import as_tensor
+from tvmb.torch._traced import argument_of, is_weight, placeholders, results_of
 from tvmb.torch._values import unsupported
 
 
@@ -81,7 +73,12 @@ class _Collector:
     def __call__(self, captured: GraphModule, examples: Sequence[Any]) -> Runner:
         try:
             if self.failure is None:
-                trace(captured, examples, decompositions(), partial(self._add, captured, examples))
+                trace(
+                    captured,
+                    examples,
+                    basic_decompositions(),
+                    partial(self._add, captured, examples),
+                )
         except RestartAnalysis:
             raise
         except Exception as failure:
