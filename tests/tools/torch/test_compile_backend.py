@@ -166,7 +166,7 @@ def test_random_numbers_are_those_of_eager_pytorch(dynamic):
             torch.rand(x.size(0) + 1) + torch.randn(1),
             torch.randn_like(x.t() * 2),
             functional.dropout(x, 0.4),
-            torch.bernoulli(x),
+            torch.bernoulli(x.t()),
             torch.normal(x, 2.0),
             torch.multinomial(x, 2),
             torch.randint(9, x.shape) + torch.randperm(x.size(1)),

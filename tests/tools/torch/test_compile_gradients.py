@@ -42,6 +42,17 @@ def test_a_model_trains_as_in_eager(dynamic, compilations):
     assert 1 <= len(compilations) <= 3
 
 
+def test_the_backward_pass_sees_the_dropout_of_the_forward_pass():
+    assert_same_gradients(lambda x, y: (nn.functional.dropout(x.t() * 2) * y.t(),))
+
+
+def test_random_numbers_that_cannot_be_drawn_again_are_an_error():
+    x = torch.randn(9, 9, requires_grad=True)
+    y = strictly(lambda x: x * torch.bernoulli(x.detach().t(), 0.5))(x)
+    with pytest.raises(tvmb.Error, match="random"):
+        y.sum().backward()
+
+
 def test_outputs_without_a_gradient_and_unused_inputs_have_none():
     assert_same_gradients(lambda x, y: (x * 2, x.argmax(), (x + y).detach(), x * y.detach()))
 
@@ -126,6 +137,7 @@ def test_a_returned_view_of_a_written_input_is_refused():
         strictly(lambda x: x.mul_(2)[1:])(x * 1)
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
 def test_forward_mode_runs_eagerly():
     compiled = torch.compile(lambda x: x * 3, backend="tvmb")
     compiled(torch.ones(2))

@@ -29,6 +29,10 @@ DRAWS = frozenset(
     )
 )
 
+# What runs for a draw. PyTorch's dropouts fill a tensor in its order in memory, which the
+# functional form of that operator forgets.
+EAGER_DRAWS = {aten.bernoulli.p: aten.bernoulli_.float}
+
 
 def is_random(target: object) -> bool:
     """Attention and recurrent layers carry the tag too, but their dropout is traced apart."""
@@ -51,7 +55,7 @@ def _bernoulli(x: Tensor, chance: Tensor | None = None, *, generator: object = N
         return NotImplemented
     chance = x if chance is None else chance
     dtype = torch.promote_types(chance.dtype, torch.float32)
-    return (torch.rand_like(x, dtype=dtype) < chance).to(x.dtype)
+    return (torch.rand(x.shape, dtype=dtype) < chance).to(x.dtype)
 
 
 def _multinomial(

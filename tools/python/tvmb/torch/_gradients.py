@@ -51,6 +51,7 @@ class Differentiable:
         self.is_leaf = [inputs[at].is_leaf and inputs[at].requires_grad for at in written]
         self.differentiable = [*map(_requires_grad, outputs)]
         self.differentiable += [inputs[at].requires_grad for at in written]
+        self.tolerance = _coarsest_precision(captured) ** 0.5
         self._find_aliases(inputs, outputs)
 
     def _find_aliases(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
@@ -104,19 +105,31 @@ class Differentiable:
             results[index] = None
         return results
 
-    def recompute(self, args: Sequence[Any], states: Sequence[Tensor]) -> list[Any]:
-        """`states` has the random generator's, from before and after the forward pass."""
+    def recompute(self, args: Sequence[Any], random_state: Tensor | None) -> list[Any]:
         copies = self._with_copies(args)
         with ExitStack() as stack:
             stack.enter_context(torch.set_grad_enabled(self.grad_modes[0]))
             stack.enter_context(torch.autocast("cpu", *self.autocast))
-            if states:
+            if random_state is not None:
                 stack.callback(torch.set_rng_state, torch.get_rng_state())
-                torch.set_rng_state(states[0])
+                torch.set_rng_state(random_state)
             outputs = self.captured(*copies)
-            if states and not torch.equal(torch.get_rng_state(), states[1]):
-                raise unsupported("a gradient through this graph's random operators")
         return [*outputs, *(copies[position] for position in self.written)]
+
+    def require_same_draws(self, ours: Sequence[Tensor | None], eager: Sequence[Any]) -> None:
+        """The numbers are the same, but land elsewhere if the trace misjudged a tensor's strides.
+        That changes the results by far more than rounding does."""
+        for first, second in zip(ours, eager, strict=True):
+            if first is not None and first.numel():
+                limit = self.tolerance * float(first.nan_to_num(0, 0, 0).abs().max())
+                if not torch.allclose(first, second, rtol=0, atol=limit, equal_nan=True):
+                    raise unsupported("a gradient through this graph's random operators")
+
+
+def _coarsest_precision(captured: GraphModule) -> float:
+    tensors = [value for value in examples_of(captured.graph.nodes) if torch.is_tensor(value)]
+    dtypes = {torch.float32, *(value.dtype for value in tensors if value.is_floating_point())}
+    return max(torch.finfo(dtype).eps for dtype in dtypes)
 
 
 def _saveable(value: object) -> Tensor | None:
@@ -128,10 +141,14 @@ def _saveable(value: object) -> Tensor | None:
 class _Recomputed(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, graph: Differentiable, *args: Any) -> tuple[Any, ...]:
-        before = [torch.get_rng_state()] if graph.draws else []
-        results = graph.forward(args)
         context.graph = graph
-        context.states = [*before, torch.get_rng_state()] if graph.draws else []
+        context.random_state = torch.get_rng_state() if graph.draws else None
+        results = graph.forward(args)
+        if graph.draws:
+            context.results = [
+                result.clone() if wanted and result is not None else None
+                for result, wanted in zip(results, graph.differentiable, strict=True)
+            ]
         context.numbers = [None if isinstance(value, Tensor) else value for value in args]
         context.save_for_backward(*map(_saveable, args))
         context.set_materialize_grads(False)
@@ -153,7 +170,9 @@ class _Recomputed(torch.autograd.Function):
                     context.saved_tensors, context.numbers, needed, strict=True
                 )
             ]
-            results = context.graph.recompute(args, context.states)
+            results = context.graph.recompute(args, context.random_state)
+        if context.graph.draws:
+            context.graph.require_same_draws(context.results, results)
         pairs = zip(results, gradients, strict=True)
         given = [pair for pair in pairs if pair[1] is not None and pair[0].requires_grad]
         if not given:

@@ -18,7 +18,7 @@ from torch.fx.proxy import GraphAppendingTracer
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
-from tvmb.torch._draws import DRAWS, is_random
+from tvmb.torch._draws import DRAWS, EAGER_DRAWS, is_random
 from tvmb.torch._expressions import expression_of
 from tvmb.torch._functional import Functional, Runner
 from tvmb.torch._graph import source_of
@@ -110,7 +110,8 @@ class Split:
             with graph.inserting_after(inputs[-1]) if inputs else graph.inserting_before():
                 inputs.append(graph.placeholder(f"drawn_{node.name}"))
             inputs[-1].meta["val"] = node.meta["val"]
-            self._copies[inputs[-1]] = self._shell.call_function(node.target, args, dict(kwargs))
+            draw = EAGER_DRAWS.get(node.target, node.target)
+            self._copies[inputs[-1]] = self._shell.call_function(draw, args, dict(kwargs))
             node.replace_all_uses_with(inputs[-1])
             graph.erase_node(node)
             self.draws = True
