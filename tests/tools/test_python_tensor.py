@@ -36,7 +36,7 @@ class OldProducer(Producer):
         return self.source.__dlpack__()
 
 
-WAYS_IN = [np.asarray, Producer, OldProducer]
+WAYS_IN = [np.asarray, Producer, OldProducer, np.ndarray.__dlpack__]
 WAYS_OUT = [tvmb.Tensor.numpy, np.asarray, np.from_dlpack, lambda x: np.from_dlpack(OldProducer(x))]
 
 

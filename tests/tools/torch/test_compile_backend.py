@@ -109,6 +109,13 @@ def test_other_dtypes_cross(dtype):
     assert_compiles(lambda x: torch.cat([x, x * x]), (torch.randint(0, 2, (3, 4)).to(dtype),))
 
 
+def test_complex_tensors_cross():
+    def function(x, turns):
+        return torch.view_as_complex(x + 1) * turns, (turns.t() * 2).real
+
+    assert_compiles(function, (torch.randn(3, 4, 2), torch.randn(3, 4, dtype=torch.complex64)))
+
+
 def test_autocast_applies():
     model, x = linear_relu(), torch.randn(4, 100)
     with torch.no_grad(), torch.autocast("cpu"):
@@ -189,7 +196,7 @@ halve.register_fake(torch.empty_like)
 
 REFUSED = [
     (lambda x: halve(torch.linalg.eigvalsh(x)), torch.eye(3), "linalg_eigh.*halve"),
-    (lambda x: x * x, torch.ones(3, dtype=torch.complex64), "complex64"),
+    (lambda x: x.to(torch.float8_e5m2).float(), torch.ones(3), "_to_copy.*float8_e5m2"),
     (lambda x: x + 1, torch.ones(3, device="meta"), "aten.add.*meta"),
 ]
 

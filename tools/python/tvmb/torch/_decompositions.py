@@ -22,7 +22,7 @@ _DEAD_ENDS = (
 
 @cache
 def _decompositions(*, composite: bool) -> dict[Any, Callable[..., Any]]:
-    known = dict(decomposition_table)
+    known: dict[Any, Any] = dict(decomposition_table)
     if composite:
         known |= torch.export.default_decompositions().materialize()
     known |= STRIDED_DECOMPOSITIONS

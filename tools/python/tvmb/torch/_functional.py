@@ -57,8 +57,8 @@ def _require_plain(example: object) -> None:
         return
     if type(example).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise unsupported(f"an input of type {type(example).__name__}")
-    if example.is_neg():
-        raise unsupported("an input that is a negated view")
+    if example.is_neg() or example.is_conj():
+        raise unsupported("an input that is a negated or conjugated view")
 
 
 def _without_gradient(example: Any) -> Any:
@@ -94,12 +94,12 @@ def trace(
         with unset_fake_temporarily():  # constants and weights are real
             return compile_graph(functional)
 
-    def compile_inference(graph: GraphModule, _: object) -> Runner:
+    def compile_inference(gm: GraphModule, example_inputs: object) -> Runner:
         facts = TracingContext.get().fw_metadata
         assert facts is not None
-        return compile_functional(_with_facts(graph, facts))
+        return compile_functional(_with_facts(gm, facts))
 
-    def refuse_training(graph: GraphModule, _: object) -> Runner:
+    def refuse_training(gm: GraphModule, example_inputs: object) -> Runner:
         raise unsupported("a graph that makes a tensor require a gradient")
 
     for example in examples:

@@ -159,7 +159,7 @@ class _Recomputed(torch.autograd.Function):
         return tuple(results)
 
     @staticmethod
-    @torch.compiler.disable
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(context: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         needed = context.needs_input_grad[1:]
         with torch.enable_grad():

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
-import torch
-from torch import Tensor, from_dlpack, get_num_threads
-from torch.utils.dlpack import to_dlpack
+from torch import Tensor, get_num_threads
+from torch._C import _from_dlpack, _to_dlpack
 
 from tvmb._core import Function
 from tvmb._executable import Executable, VirtualMachine
@@ -39,9 +38,9 @@ class Machines:
             return settings, vm, vm["main"]
         return machine
 
-    def run(self, args: Sequence[Any]) -> list[torch.Tensor]:
+    def run(self, args: Sequence[Any]) -> list[Tensor]:
         # Capsules cross several times faster than tensors, whose protocol is written in Python.
-        inputs = [to_dlpack(x) if isinstance(x, Tensor) else x for x in self._pick(args)]
+        inputs = [_to_dlpack(x) if isinstance(x, Tensor) else x for x in self._pick(args)]
         _, vm, main = machine = self._take()
         try:
             results = main(*inputs)
@@ -49,5 +48,5 @@ class Machines:
             vm.set_input("main", *self._nothing)  # or it would keep the caller's tensors alive
             self._idle.append(machine)
         if type(results) is not tuple:
-            return [from_dlpack(results.__dlpack__())]
-        return [from_dlpack(result.__dlpack__()) for result in results]
+            return [_from_dlpack(results.__dlpack__())]
+        return [_from_dlpack(result.__dlpack__()) for result in results]

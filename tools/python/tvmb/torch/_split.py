@@ -7,6 +7,7 @@ permute, repeat, skip or share elements. The shell also draws the random numbers
 
 import operator
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import torch
@@ -77,11 +78,12 @@ class Split:
         for node in placeholders(self.core):
             self._take_input(node)
         self._draw_beforehand()
-        inputs = [self._copies[node] for node in placeholders(self.core)]
-        self._call = self._shell.call_function(operator.call, (run_core, *inputs))
+        self._call = self._shell.call_function(operator.call)
         self._shell.output(self._outputs(functional))
         self.core.graph.output_node().args = (tuple(self._results),)
         self.core.graph.eliminate_dead_code()
+        with self._shell.inserting_before(self._call):
+            self._call.args = (run_core, *map(self._as_real, placeholders(self.core)))
         self.shell: Runner = GraphModule({}, self._shell).forward
 
     def _take_input(self, node: Node) -> None:
@@ -103,10 +105,21 @@ class Split:
 
     # ---- Before the core ----
 
+    def _as_real(self, node: Node) -> Node:
+        """What the shell passes for an input of the core. Complex numbers cross as pairs."""
+        traced, given = node.meta.get("val"), self._copies[node]
+        if not isinstance(traced, torch.Tensor) or not traced.is_complex():
+            return given
+        with self.core.graph.inserting_after(placeholders(self.core)[-1]):
+            whole = self.core.graph.call_function(aten.view_as_complex.default, (node,))
+        node.replace_all_uses_with(whole, lambda user: user is not whole)
+        node.meta = {"val": torch.view_as_real(traced)}
+        return self._shell.call_function(torch.view_as_real, (given,))
+
     def _draw_beforehand(self) -> None:
         graph, inputs = self.core.graph, placeholders(self.core)
         for node in [node for node in graph.nodes if node.target in DRAWS]:
-            args, kwargs = map_arg((node.args, node.kwargs), lambda of, n=node: self._model(n, of))
+            args, kwargs = map_arg((node.args, node.kwargs), partial(self._model, node))
             with graph.inserting_after(inputs[-1]) if inputs else graph.inserting_before():
                 inputs.append(graph.placeholder(f"drawn_{node.name}"))
             inputs[-1].meta["val"] = node.meta["val"]
@@ -188,14 +201,20 @@ class Split:
         return made
 
     def _from_core(self, node: Node) -> Node:
-        order = _memory_order(node.meta["val"])
-        if order == sorted(order):
+        traced, graph = node.meta["val"], self.core.graph
+        order = _memory_order(traced)
+        if order == sorted(order) and not traced.is_complex():
             return self._result(node)
-        with self.core.graph.inserting_before(self.core.graph.output_node()):
-            stored = self.core.graph.call_function(aten.permute.default, (node, order))
+        with graph.inserting_before(graph.output_node()):
+            if traced.is_complex():
+                node = graph.call_function(aten.view_as_real.default, (node,))
+                order.append(len(order))
+            stored = graph.call_function(aten.permute.default, (node, order))
         inverse = [order.index(axis) for axis in range(len(order))]
-        permuted = self._shell.call_method("permute", (self._result(stored), inverse))
-        return self._shell.call_method("detach", (permuted,))  # so that it is no view to autograd
+        made = self._shell.call_method("permute", (self._result(stored), inverse))
+        if traced.is_complex():
+            made = self._shell.call_function(torch.view_as_complex, (made,))
+        return self._shell.call_method("detach", (made,))  # so that it is no view to autograd
 
     def _result(self, node: Node) -> Node:
         self._results.append(node)

@@ -122,7 +122,8 @@ def capture_subgraphs(function: Callable[..., Any], /, *args: Any, **kwargs: Any
     call's tensors that it uses, then other tensors, then weights.
     """
     collector = _Collector(function, args, kwargs)
-    compiled = torch.compile(function, backend=collector, dynamic=False, isolate_recompiles=True)
+    isolated: Any = {"isolate_recompiles": True}  # which the stubs of torch.compile lack
+    compiled = torch.compile(function, backend=collector, dynamic=False, **isolated)
     # Dynamo would otherwise remember these sizes, and take the user's next ones to be dynamic.
     with patch.object(pgo, "_CODE_STATE", defaultdict(pgo.CodeState)):
         compiled(*args, **kwargs)

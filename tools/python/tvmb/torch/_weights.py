@@ -13,9 +13,8 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
+from torch._C import _to_dlpack
 
 from tvmb._compile import compile
 from tvmb._module import Module
@@ -121,7 +120,7 @@ class BoundFunction:
         self._fleeting = 0
         _functions.add(self)
 
-    def __call__(self, *args: Any) -> list[torch.Tensor]:
+    def __call__(self, *args: Any) -> list[Tensor]:
         return self.machines_for(args).run(args)
 
     def machines_for(self, args: Sequence[Any]) -> Machines:
@@ -187,7 +186,7 @@ class BoundFunction:
         return machines
 
     def _compile(self, args: Sequence[Any], bound: Collection[int]) -> Machines:
-        constants = {self._names[position]: to_dlpack(args[position]) for position in bound}
+        constants = {self._names[position]: _to_dlpack(args[position]) for position in bound}
         executable = compile(self._module.bind(**constants), opt_level=self._opt_level)
         return Machines(
             executable, [at for at, name in self._names.items() if name not in constants]
