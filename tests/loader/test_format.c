@@ -119,7 +119,7 @@ static tvmb_status load_misaligned_and_list(void *argument)
     assert_non_null(strstr(listing, "constant c0 = f32[] 3\n"
                                     "constant c1 = f32[6]\n"
                                     "constant c2 = f32[2, 3] in panels\n"));
-    assert_non_null(strstr(listing, "kernel k6 = iota dtype=i64\n"));
+    assert_non_null(strstr(listing, "kernel k6 = iota dtype=i64 #"));
     assert_string_equal(strstr(listing, "function"),
                         "function \"main\"\n"
                         "  input t3 \"x\": f32[n, 2], mutated\n"
@@ -194,12 +194,28 @@ static void a_changed_byte_fails_a_checksum_and_weights_only_on_request(void **s
     free(file.bytes);
 }
 
+/* Moves the sections along, so that the table can grow. */
+static test_file with_room_in_table(test_file file)
+{
+    size_t table_end = sizeof(file_header) + SECTION_TYPES * sizeof(section_entry);
+    test_file longer = {calloc(file.size + 64, 1), file.size + 64};
+    assert_non_null(longer.bytes);
+    memcpy(longer.bytes, file.bytes, table_end);
+    memcpy(longer.bytes + table_end + 64, file.bytes + table_end, file.size - table_end);
+    free(file.bytes);
+    longer.header = (file_header *)longer.bytes;
+    longer.header->file_size += 64;
+    longer.table = (section_entry *)(longer.header + 1);
+    for (int type = 0; type < SECTION_TYPES; type++)
+        longer.table[type].offset += 64;
+    return longer;
+}
+
 static void an_unknown_section_is_skipped_only_if_optional(void **state)
 {
     (void)state;
-    test_file file = file_of(sample());
+    test_file file = with_room_in_table(file_of(sample()));
     section_entry *added = &file.table[SECTION_TYPES];
-    assert_true((uint8_t *)(added + 1) <= file.bytes + file.table[0].offset);
     file.header->section_count++;
     for (uint32_t flags = 0; flags <= SECTION_OPTIONAL; flags++) {
         *added = (section_entry){1000, flags, 0, 8};

@@ -1,4 +1,5 @@
 /* Call sites and cancellation, seen through a kernel that counts what happens to it. */
+#include "kernels/registry/registry.h"
 #include "tests/vm/harness.h"
 
 #include <pthread.h>
@@ -53,9 +54,9 @@ static tvmb_vm *start_spied(const char *source)
         .run = spy_run,
         .destroy = spy_destroy,
     };
-    assert_ok(tvmb_registry_add(test_registry(), &table));
+    assert_ok(registry_add_native(test_registry(), &table));
     table.op = "iota";
-    assert_ok(tvmb_registry_add(test_registry(), &table));
+    assert_ok(registry_add_native(test_registry(), &table));
     return start(source);
 }
 
