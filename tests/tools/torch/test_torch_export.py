@@ -218,6 +218,18 @@ def test_each_machine_keeps_the_buffers_that_a_module_mutates(tmp_path):
     assert total.tolist() == [12, 22]
 
 
+@pytest.mark.parametrize("kind", ["attribute", "shared"])
+def test_state_that_cannot_be_kept_is_refused(kind):
+    model = Accumulator()
+    if kind == "attribute":
+        del model.total
+        model.total = torch.zeros(2)
+    else:
+        model.register_buffer("first", model.total[:1])
+    with pytest.raises(tvmb.Error, match=r"register it as buffer|shares memory|make the program"):
+        tvmb.compile(model, torch.ones(2))
+
+
 def test_training_mode_is_followed_with_a_warning():
     model = nn.BatchNorm1d(3)
     with pytest.warns(UserWarning, match="training mode; call eval"):

@@ -55,9 +55,9 @@ def load_archive(model: object) -> object:
 def is_from_torch(model: object) -> bool:
     """A plain function counts, once torch has been imported."""
     torch = sys.modules.get("torch")
-    return torch is not None and (
-        callable(model) or isinstance(model, torch.export.ExportedProgram)
-    )
+    if torch is None or type(model).__module__.startswith("jax"):
+        return False
+    return callable(model) or isinstance(model, torch.export.ExportedProgram)
 
 
 def _module_of(

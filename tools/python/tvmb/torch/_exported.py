@@ -10,6 +10,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
+from tvmb._error import Error
 from tvmb._module import Module, output_names
 from tvmb._structure import (
     STATE_FUNCTION,
@@ -56,6 +57,10 @@ def _traced_inputs(program: ExportedProgram) -> list[Any]:
 
 def _is_input(traced: object) -> bool:
     return isinstance(traced, torch.Tensor | torch.SymInt | torch.SymFloat | torch.SymBool)
+
+
+def _share_memory(left: torch.Tensor, right: torch.Tensor) -> bool:
+    return left.untyped_storage() is right.untyped_storage()
 
 
 def _is_training(node: Node) -> bool:
@@ -131,6 +136,9 @@ class _Translation:
         return self.b.constant(weight)
 
     def _declare_state(self, path: str, weight: torch.Tensor) -> Value:
+        for other, tensor in self.weights.items():
+            if other != path and isinstance(tensor, torch.Tensor) and _share_memory(weight, tensor):
+                raise unsupported(f'writing to "{path}", which shares memory with "{other}",')
         name = path
         while name in self.input_names.values():
             name += "_"
@@ -146,8 +154,8 @@ class _Translation:
             yield " <= ".join(
                 str(x) for x in (low, self.inputs.text(symbol), high) if x is not None
             )
-        for condition in filter(self.inputs.knows, guards.conditions()):
-            text = self.inputs.text(condition)
+        conditions = filter(self.inputs.knows, guards.conditions())
+        for text, condition in {self.inputs.text(each): each for each in conditions}.items():
             self.inputs.check(condition, f"the export assumed that {text}")
             yield text
 
@@ -199,7 +207,12 @@ def translate(
 ) -> Module:
     if outputs:
         program = expose(program, outputs)
-    program = program.run_decompositions(decompositions())
+    try:
+        program = program.run_decompositions(decompositions())
+    except Exception as error:
+        raise Error(
+            f"PyTorch cannot make the program functional: {error}", "unsupported"
+        ) from error
     require_lowerings(program.graph_module)
 
     translation = _Translation(program, symbol_names)

@@ -27,9 +27,12 @@ class _Input(NamedTuple):
     def named_axes(self) -> dict[int, str]:
         return {axis: size for axis, size in enumerate(self.shape) if isinstance(size, str)}
 
-    def example(self, sizes: Mapping[Any, int]) -> torch.Tensor:
+    def example(self, sizes: Mapping[str, int]) -> torch.Tensor:
         """Only its type is read, so its memory is never touched."""
-        return torch.empty([sizes.get(size, size) for size in self.shape], dtype=self.dtype)
+        return torch.empty(
+            [sizes[size] if isinstance(size, str) else size for size in self.shape],
+            dtype=self.dtype,
+        )
 
 
 def _dtype(given: Any) -> torch.dtype:

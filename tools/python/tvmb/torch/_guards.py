@@ -76,15 +76,11 @@ def _is_incidental(guard: Any) -> bool:
 
 
 class Guards:
-    """Make this before decomposing the program, which adds guards of its own.
-
-    `arguments` has the traced value of each user input.
-    """
+    """`arguments` has the traced value of each user input."""
 
     def __init__(self, program: ExportedProgram, arguments: Mapping[str, Tree]) -> None:
         self._texts: Sequence[str] = program._guards_code
         self._environment = _get_shape_env(program.graph_module)
-        self._earlier = len(self._environment.guards) if self._environment else 0
         self._traced = dict(leaves(arguments))
 
     def symbol_names(self) -> dict[str, str]:
@@ -99,13 +95,13 @@ class Guards:
         return names
 
     def conditions(self) -> list[Any]:
-        """In SymPy's terms."""
+        """In SymPy's terms. Ask after decomposing the program, which may add some."""
         found = list(map(self._parse, self._texts))
         if self._environment:
-            added = (guard.expr for guard in self._environment.guards[self._earlier :])
-            found += [guard for guard in added if not _is_incidental(guard)]
+            recorded = (guard.expr for guard in self._environment.guards)
+            found += [guard for guard in recorded if not _is_incidental(guard)]
             found = list(map(self._environment.replace, found))
-        return [condition for condition in dict.fromkeys(found) if condition.free_symbols]
+        return [condition for condition in found if condition.free_symbols]
 
     def forget_incidental(self) -> None:
         """For a model that cannot have branched on a size, so that only PyTorch did."""
@@ -130,7 +126,7 @@ class Guards:
         if path in self._traced:
             return path
         if path[0] == "flat_args":
-            return list(self._traced)[path[1]]
+            return list(self._traced)[int(path[1])]
         for known in (path[1:], ("_".join(map(str, path[:2])), *path[2:])):
             if known in self._traced:
                 return known

@@ -22,6 +22,10 @@ class _Function(torch.nn.Module):
         self.forward = function
 
 
+def is_scripted(model: object) -> bool:
+    return isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction | torch.ScriptMethod)
+
+
 def as_arguments(args: Any) -> tuple[Any, ...]:
     return () if args is None else tuple(args) if isinstance(args, tuple | list) else (args,)
 

@@ -9,6 +9,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx import Interpreter, Node
 from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.dlpack import from_dlpack
 
 from tvmb._compile import compile
 from tvmb._core import Tensor
@@ -19,14 +20,14 @@ from tvmb.torch._builder import DTYPES
 from tvmb.torch._exported import from_exported
 from tvmb.torch._expose import tensor_nodes
 from tvmb.torch._graph import source_of
-from tvmb.torch._modules import export
+from tvmb.torch._modules import export, is_scripted
 
 
 def _elements(value: Any) -> Elements:
     if isinstance(value, bool | int | float):
         array = np.asarray(value)
         return Elements(array.dtype.name, array)
-    tensor = torch.from_dlpack(value) if isinstance(value, Tensor) else value
+    tensor = from_dlpack(value) if isinstance(value, Tensor) else value
     wide = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
     return Elements(str(tensor.dtype).removeprefix("torch."), wide.numpy(force=True))
 
@@ -79,10 +80,9 @@ class TorchSubject:
         self._opt_level = opt_level
         self._eager = model.module() if isinstance(model, ExportedProgram) else model
         self._source = model
-        if not isinstance(
-            model, ExportedProgram | torch.jit.ScriptModule | torch.jit.ScriptFunction
-        ):
-            self._source = export(model, *self._fresh_inputs(), dynamic_shapes)
+        if not isinstance(model, ExportedProgram) and not is_scripted(model):
+            examples, named = self._fresh_inputs()
+            self._source = export(model, examples, named, dynamic_shapes)
 
     def _fresh_inputs(self) -> Any:
         return tree_map_only(torch.Tensor, lambda x: x.detach().clone(), self._inputs)
