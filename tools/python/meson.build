@@ -14,6 +14,7 @@ extension_sources = files(
     'kernels.c',
     'machine.c',
     'model.c',
+    'target.c',
     'tensor.c',
     'wrap.c',
 )

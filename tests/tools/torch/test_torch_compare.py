@@ -41,3 +41,12 @@ def test_a_model_that_exports_as_another_has_no_node_to_blame():
     found = tvmb.compare(lambda x: x + torch.compiler.is_exporting(), torch.zeros(2))
     assert (bool(found), found.output, found.node) == (False, "output_0", None)
     assert "is 1.0, but 0.0 in PyTorch" in str(found)
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_torchscript_is_compared_by_its_outputs(monkeypatch):
+    scripted = torch.jit.script(nn.Tanh())
+    assert tvmb.compare(scripted, torch.ones(2))
+    monkeypatch.setitem(LOWERINGS, "aten.tanh.default", lambda b, x: x)
+    found = tvmb.compare(scripted, torch.ones(2))
+    assert (bool(found), found.node) == (False, None)

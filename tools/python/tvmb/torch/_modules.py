@@ -92,7 +92,7 @@ def from_torch(
         return from_exported(model)
     if args is None and kwargs is None:
         raise TypeError("a PyTorch model needs example inputs, as in tvmb.compile(model, (x,))")
-    if isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction | torch.ScriptMethod):
+    if is_scripted(model):
         if dynamic_shapes is not None:
             raise TypeError("TorchScript takes no dynamic_shapes, since all its sizes are symbolic")
         return from_script(model, as_arguments(args), kwargs)
