@@ -185,33 +185,58 @@ static int find_queries(ir_builder *b, const operands *parts, const dim_list *ro
     return found;
 }
 
+/* Where an axis of the rows goes, in this order. */
+typedef enum axis_role {
+    ROLE_SPARE,
+    ROLE_BATCH, /* the last of these is that of groups */
+    ROLE_MEMBER,
+    ROLE_QUERY,
+} axis_role;
+
+static void assign_roles(ir_builder *b, const operands *parts, const dim_list *rows,
+                         axis_role *roles)
+{
+    int queries = find_queries(b, parts, rows);
+    /* Two more axes are batch and heads as they stand, since strides can repeat keys and values. */
+    bool merges = rows->count - (queries >= 0) > 2;
+    int long_batch_axes = 0;
+    for (int axis = 0; axis < rows->count; axis++) {
+        bool is_member = merges && is_shared(parts, axis) && rows->at[axis] != 1;
+        roles[axis] = axis == queries ? ROLE_QUERY : is_member ? ROLE_MEMBER : ROLE_BATCH;
+        long_batch_axes += roles[axis] == ROLE_BATCH && rows->at[axis] != 1;
+    }
+    /* To merge two long axes may cost a copy, so one of size 1 must not be taken for the groups. */
+    for (int axis = 0; axis < rows->count && long_batch_axes > 1; axis++) {
+        if (roles[axis] == ROLE_BATCH && rows->at[axis] == 1)
+            roles[axis] = ROLE_SPARE;
+    }
+}
+
 static arrangement arrange(ir_builder *b, const operands *parts, dim_list rows)
 {
-    int queries = find_queries(b, parts, &rows);
-
-    /* Two more axes are batch and heads as they stand, since strides can repeat keys and values. */
-    bool merges = rows.count - (queries >= 0) > 2;
-    arrangement plan = {.queries = queries >= 0 ? rows.at[queries] : 1};
-    int_list sharing = {0};
-    for (int axis = 0; axis < rows.count; axis++) {
-        bool joins_group = merges && is_shared(parts, axis) && rows.at[axis] != 1;
-        if (axis != queries)
-            ir_list_push(b, joins_group ? &sharing : &plan.order, axis);
+    axis_role roles[TVMB_MAX_RANK];
+    assign_roles(b, parts, &rows, roles);
+    arrangement plan = {.queries = 1};
+    dim members = 1;
+    for (int role = ROLE_SPARE; role <= ROLE_QUERY; role++) {
+        for (int axis = 0; axis < rows.count; axis++) {
+            if ((int)roles[axis] != role)
+                continue;
+            ir_list_push(b, &plan.order, axis);
+            ir_list_push(b, &plan.rows, rows.at[axis]);
+            if (role == ROLE_QUERY)
+                plan.queries = rows.at[axis];
+            else if (role == ROLE_MEMBER)
+                members = dim_multiply(b->dims, members, rows.at[axis]);
+            else
+                plan.groups_end++;
+        }
     }
-    plan.groups_end = (int)plan.order.count;
-    for (int i = 0; i < sharing.count; i++)
-        ir_list_push(b, &plan.order, sharing.at[i]);
-    if (queries >= 0)
-        ir_list_push(b, &plan.order, queries);
-    for (int i = 0; i < rows.count; i++)
-        ir_list_push(b, &plan.rows, rows.at[plan.order.at[i]]);
 
     int batch_end = plan.groups_end ? plan.groups_end - 1 : 0;
     plan.batch = dim_product(b->dims, plan.rows.at, batch_end);
     plan.groups = plan.groups_end ? plan.rows.at[batch_end] : 1;
-    plan.heads =
-        dim_multiply(b->dims, plan.groups,
-                     dim_product(b->dims, plan.rows.at + plan.groups_end, (int)sharing.count));
+    plan.heads = dim_multiply(b->dims, plan.groups, members);
     return plan;
 }
 

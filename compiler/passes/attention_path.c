@@ -8,11 +8,6 @@
 /* A fill this low swallows any score added to it, so to select it and to add it are the same. */
 #define SWALLOWING_FILL (-1e30)
 
-static bool rearranges(const ir_node *node)
-{
-    return node && (node->op == IR_RESHAPE || node->op == IR_TRANSPOSE);
-}
-
 /* Whether the node scales, masks or rearranges this operand. */
 static bool passes_scores(const ir_node *node, int side)
 {

@@ -1,14 +1,62 @@
-/* Recognises softmax, layer norm and RMS norm over the last axis. A reduction keeps its axis here,
- * so a graph that drops it and broadcasts along another has a reshape in the way, and stays. */
+/* Recognises softmax, layer norm and RMS norm over the last axis. */
+#include "compiler/ir/strides.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
-/* x, if the value is x minus this reduction of its rows; else NULL. */
-static ir_value *shifted_by(const ir_value *value, reduce_kind kind)
+enum {
+    MAX_VIEWS = 8
+};
+
+/* Where the value's elements lie in `base`, if only reshapes and transposes come between them. */
+static bool strides_within(dim_table *dims, const ir_value *value, const ir_value *base, int depth,
+                           ir_strides *strides)
 {
-    const ir_node *difference = made_by_function(value, FN_SUBTRACT);
-    bool matches = difference && reduced_row(difference->inputs[1], kind) == difference->inputs[0];
-    return matches ? difference->inputs[0] : NULL;
+    if (value == base) {
+        tensor_type type = ir_type_of(base);
+        *strides = strides_dense(dims, &type);
+        return true;
+    }
+    const ir_node *view = value->node;
+    if (!depth || !rearranges(view) ||
+        !strides_within(dims, view->inputs[0], base, depth - 1, strides))
+        return false;
+    tensor_type operand = ir_type_of(view->inputs[0]);
+    return strides_of_view(dims, view->op, view->attributes, &operand, strides);
+}
+
+/* Whether `reduced` has beside each row of x that row's reduction. It may have been taken before
+ * the rows were rearranged, and rearranged alike. */
+static bool reduces_rows_of(dim_table *dims, const ir_value *reduced, reduce_kind kind,
+                            const ir_value *x)
+{
+    const ir_value *reduction = reduced;
+    while (rearranges(reduction->node))
+        reduction = reduction->node->inputs[0];
+    const ir_value *rows = reduced_row(reduction, kind);
+    if (rows == x && reduction == reduced)
+        return true;
+
+    int last = x->rank - 1;
+    ir_strides results, elements;
+    if (!rows || last < 0 || reduced->rank != x->rank || reduced->shape[last] != 1 ||
+        x->shape[last] != rows->shape[rows->rank - 1] ||
+        !strides_within(dims, reduced, reduction, MAX_VIEWS, &results) ||
+        !strides_within(dims, x, rows, MAX_VIEWS, &elements))
+        return false;
+    bool alike = elements.at[last] == 1;
+    for (int axis = 0; axis < last; axis++) {
+        dim stride = dim_multiply(dims, results.at[axis], x->shape[last]);
+        alike &= reduced->shape[axis] == x->shape[axis] &&
+                 (x->shape[axis] == 1 || elements.at[axis] == stride);
+    }
+    return alike;
+}
+
+/* x, if the value is x minus this reduction of its rows; else NULL. */
+static ir_value *shifted_by(ir_builder *b, const ir_value *value, reduce_kind kind)
+{
+    ir_value *x = operand_of(value, FN_SUBTRACT);
+    return x && reduces_rows_of(b->dims, value->node->inputs[1], kind, x) ? x : NULL;
 }
 
 /* exp(x - max) / sum(exp(x - max)), or (x - max) - log(sum(exp(x - max))). */
@@ -18,7 +66,7 @@ static ir_value *match_softmax(ir_builder *b, const ir_node *node, function_id f
     const ir_value *total = logarithm ? operand_of(node->inputs[1], FN_LOG) : node->inputs[1];
     const ir_value *powers = total ? reduced_row(total, REDUCE_SUM) : NULL;
     const ir_value *shifted = operand_of(powers, FN_EXP);
-    ir_value *x = shifted ? shifted_by(shifted, REDUCE_MAX) : NULL;
+    ir_value *x = shifted_by(b, shifted, REDUCE_MAX);
     if (!x || node->inputs[0] != (logarithm ? shifted : powers))
         return NULL;
     return ir_emit(b, OP_SOFTMAX, &(softmax_attributes){logarithm}, &x, 1);
@@ -33,7 +81,7 @@ static const ir_value *under_square(const ir_value *value)
 
 /* Whether the value is mean(centred * centred). Where centred is x - mean(x), it may be written as
  * mean(x * x) - mean(x) * mean(x), which rounding can make negative, and so be clamped at zero. */
-static bool is_mean_square(const ir_value *value, const ir_value *centred)
+static bool is_mean_square(ir_builder *b, const ir_value *value, const ir_value *centred)
 {
     double bound;
     const ir_value *unclamped = beside_number(value, FN_MAXIMUM, &bound);
@@ -43,7 +91,7 @@ static bool is_mean_square(const ir_value *value, const ir_value *centred)
     if (!difference)
         return under_square(reduced_row(value, REDUCE_MEAN)) == centred;
 
-    const ir_value *x = shifted_by(centred, REDUCE_MEAN);
+    const ir_value *x = shifted_by(b, centred, REDUCE_MEAN);
     const ir_value *mean = under_square(difference->inputs[1]);
     return x && mean && reduced_row(mean, REDUCE_MEAN) == x &&
            under_square(reduced_row(difference->inputs[0], REDUCE_MEAN)) == x;
@@ -63,14 +111,27 @@ static ir_value *match_norm(ir_builder *b, ir_value *centred, const ir_value *sp
 {
     norm_attributes norm = {0};
     const ir_value *variance = beside_number(spread, FN_ADD, &norm.epsilon);
-    if (!variance || !is_mean_square(variance, centred))
+    if (!variance || !is_mean_square(b, variance, centred))
         return NULL;
-    ir_value *x = shifted_by(centred, REDUCE_MEAN);
+    ir_value *x = shifted_by(b, centred, REDUCE_MEAN);
     norm.rms = !x;
     dim_list row = LIST(centred->shape[centred->rank - 1]);
     ir_value *scale = folded(b, ir_full(b, centred->dtype, row, 1));
     ir_value *bias = folded(b, ir_full(b, centred->dtype, row, 0));
     return ir_emit(b, OP_NORM, &norm, VALUES(x ? x : centred, scale, bias));
+}
+
+/* The same, where the centred value may have been scaled before it is divided. */
+static ir_value *match_scaled_norm(ir_builder *b, ir_value *dividend, const ir_value *spread)
+{
+    ir_value *norm = match_norm(b, dividend, spread);
+    const ir_node *scaled = made_by_function(dividend, FN_MULTIPLY);
+    for (int side = 0; !norm && scaled && side < 2; side++) {
+        norm = match_norm(b, scaled->inputs[side], spread);
+        if (norm)
+            return ir_multiply(b, norm, scaled->inputs[1 - side]);
+    }
+    return norm;
 }
 
 /* centred * factor, where the factor is the inverse root, alone or times a scale. */
@@ -82,7 +143,7 @@ static ir_value *match_norm_product(ir_builder *b, ir_value *centred, const ir_v
         if (norm)
             return ir_multiply(b, norm, scaled->inputs[1 - side]);
     }
-    return match_norm(b, centred, under_inverse_root(factor));
+    return match_scaled_norm(b, centred, under_inverse_root(factor));
 }
 
 /* Takes a vector that follows a norm as its scale or bias, if it has none yet. */
@@ -118,7 +179,7 @@ static ir_value *recognize(ir_builder *b, ir_node *node, void *state)
     if (function == FN_DIVIDE || function == FN_SUBTRACT)
         found = match_softmax(b, node, function);
     if (!found && function == FN_DIVIDE)
-        found = match_norm(b, node->inputs[0], operand_of(node->inputs[1], FN_SQRT));
+        found = match_scaled_norm(b, node->inputs[0], operand_of(node->inputs[1], FN_SQRT));
     for (int side = 0; !found && side < 2 && (function == FN_MULTIPLY || function == FN_ADD);
          side++) {
         found = absorb_vector(b, node, function, side);

@@ -35,6 +35,7 @@ static const char *const pipeline[] = {
     "tidy",
     "simplify-control",
     "simplify",
+    "tidy", /* a sum that two means divide has one user again */
     "fold-weights",
     "sink-transposes",
     "simplify",

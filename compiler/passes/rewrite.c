@@ -94,6 +94,11 @@ ir_value *operand_of(const ir_value *value, function_id function)
     return node ? node->inputs[0] : NULL;
 }
 
+bool rearranges(const ir_node *node)
+{
+    return node && (node->op == IR_RESHAPE || node->op == IR_TRANSPOSE);
+}
+
 bool is_private_to(const ir_value *value, const ir_node *node)
 {
     int uses = 0;

@@ -25,6 +25,8 @@ ir_node *made_by_function(const ir_value *value, function_id function);
 ir_value *operand_of(const ir_value *value, function_id function);
 /* What the value reduces, if it does so with this kind over the last axis alone; else NULL. */
 ir_value *reduced_row(const ir_value *value, reduce_kind kind);
+/* Whether the node, which may be NULL, is a reshape or a transpose. */
+bool rearranges(const ir_node *node);
 /* Whether the node is the value's only user and lies in the region that makes it. */
 bool is_private_to(const ir_value *value, const ir_node *node);
 /* The same node on other inputs. */

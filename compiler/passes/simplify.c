@@ -42,6 +42,16 @@ static bool is_neutral(function_id function, const ir_value *operand, bool on_th
     /* clang-format on */
 }
 
+/* A product's sums start from zero, so it has no -0 that a bias of zeros would change. */
+static bool adds_zero_bias(function_id function, const ir_value *x, const ir_value *bias)
+{
+    if (function != FN_ADD || !is_exactly(bias, 0))
+        return false;
+    while (rearranges(x->node))
+        x = x->node->inputs[0];
+    return x->node && epilogue_in(x->node->op, x->node->attributes) && !has_epilogue(x->node);
+}
+
 static ir_value *simplify_power(ir_builder *b, ir_value *x, const ir_value *exponent)
 {
     if (x->dtype != TVMB_F32 && x->dtype != TVMB_F64 && !is_exactly(exponent, 2))
@@ -87,7 +97,8 @@ static ir_value *simplify_binary(ir_builder *b, const ir_node *node, function_id
 {
     ir_value *result = node->outputs[0];
     for (int side = 0; side < 2; side++) {
-        if (is_neutral(function, node->inputs[1 - side], side == 0))
+        if (is_neutral(function, node->inputs[1 - side], side == 0) ||
+            adds_zero_bias(function, node->inputs[side], node->inputs[1 - side]))
             return ir_broadcast(b, node->inputs[side], ir_shape_of(result));
     }
     if ((function == FN_ADD || function == FN_MULTIPLY) && node->inputs[0]->data &&
@@ -147,6 +158,8 @@ static ir_value *simplify_node(ir_builder *b, ir_node *node, void *state)
         return simplify_map(b, node);
     case OP_CONCAT:
         return drop_empty_parts(b, node);
+    case OP_MATMUL:
+        return put_weights_on_the_right(b, node);
     case OP_REDUCE:
         return drop_trivial_test(node);
     case OP_ATTENTION:

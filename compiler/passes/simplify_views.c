@@ -131,13 +131,15 @@ static ir_value *transpose_before_merge(ir_builder *b, const ir_node *node)
     return ir_reshape(b, ir_transpose(b, reshape->inputs[0], order), ir_shape_of(node->outputs[0]));
 }
 
-/* The converse: axes that are merged, transposed and split again need never have been merged. */
+/* The converse: axes that are merged, transposed and split again need never have been merged. The
+ * rows of a product count as merged. */
 static ir_value *split_before_transpose(ir_builder *b, const ir_node *node)
 {
     const ir_node *transpose = ir_made_by(node->inputs[0], IR_TRANSPOSE);
     const ir_value *result = node->outputs[0];
-    if (!transpose || !ir_made_by(transpose->inputs[0], IR_RESHAPE) ||
-        result->rank <= node->inputs[0]->rank)
+    if (!transpose || result->rank <= node->inputs[0]->rank ||
+        !(ir_made_by(transpose->inputs[0], IR_RESHAPE) ||
+          ir_made_by(transpose->inputs[0], OP_MATMUL)))
         return NULL;
     axis_group groups[MAX_AXIS_GROUPS];
     int count =
@@ -173,6 +175,21 @@ ir_value *simplify_view(ir_builder *b, const ir_node *view)
     if (view->op == IR_RESHAPE)
         return split_before_transpose(b, view);
     return view->op == IR_TRANSPOSE ? transpose_before_merge(b, view) : NULL;
+}
+
+/* ---- Views before products ---- */
+
+ir_value *put_weights_on_the_right(ir_builder *b, const ir_node *product)
+{
+    ir_value *weights = product->inputs[0];
+    ir_value *x = product->inputs[1];
+    const ir_value *unmerged = ir_made_by(x, IR_RESHAPE) ? x->node->inputs[0] : x;
+    if (!weights->data || weights->rank != 2 || x->rank != 2 || has_epilogue(product) ||
+        !ir_made_by(unmerged, IR_TRANSPOSE))
+        return NULL;
+    ir_value *flipped =
+        ir_matmul(b, ir_transpose(b, x, LIST(1, 0)), ir_transpose(b, weights, LIST(1, 0)));
+    return ir_transpose(b, flipped, LIST(1, 0));
 }
 
 /* ---- Views before attention ---- */

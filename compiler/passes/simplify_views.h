@@ -11,5 +11,7 @@ ir_value *drop_broadcasts(ir_builder *b, const ir_node *map);
 ir_value *map_before_squeeze(ir_builder *b, const ir_node *map);
 /* The kernel reads one head of keys and values for a group of queries, so no copies are needed. */
 ir_value *share_repeated_heads(ir_builder *b, const ir_node *attention);
+/* w x, for a constant w and a transposed x, as a product whose weights can be packed. */
+ir_value *put_weights_on_the_right(ir_builder *b, const ir_node *product);
 
 #endif

@@ -9,7 +9,6 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import NDArray
 
 
 class Encoder(nn.Module):
@@ -23,7 +22,7 @@ class Encoder(nn.Module):
     @nn.compact
     def __call__(self, ids: jax.Array, mask: jax.Array) -> jax.Array:
         positions = nn.Embed(512, self.width)(jnp.arange(ids.shape[1]))
-        x = nn.LayerNorm()(nn.Embed(self.vocabulary, self.width)(ids) + positions)
+        x: jax.Array = nn.LayerNorm()(nn.Embed(self.vocabulary, self.width)(ids) + positions)
         visible = nn.make_attention_mask(mask > 0, mask > 0)
         for _ in range(self.layers):
             x = nn.LayerNorm()(x + nn.MultiHeadDotProductAttention(self.heads)(x, mask=visible))
@@ -34,7 +33,8 @@ class Encoder(nn.Module):
 
 def _normed_convolution(x: jax.Array, features: int, size: int, stride: int = 1) -> jax.Array:
     x = nn.Conv(features, (size, size), stride, use_bias=False)(x)
-    return nn.BatchNorm(use_running_average=True)(x)
+    normed: jax.Array = nn.BatchNorm(use_running_average=True)(x)
+    return normed
 
 
 class ResNet(nn.Module):
@@ -58,7 +58,7 @@ class ResNet(nn.Module):
         return nn.Dense(self.classes)(x.mean((1, 2)))
 
 
-def _random_leaf(generator: np.random.Generator, path: Any, leaf: Any) -> NDArray[np.float32]:
+def _random_leaf(generator: np.random.Generator, path: Any, leaf: Any) -> Any:
     if path[-1].key in ("scale", "var"):
         return generator.uniform(0.5, 1.5, leaf.shape).astype(np.float32)
     splits_heads = leaf.ndim == 3 and path[-2].key != "out"

@@ -72,6 +72,43 @@ def test_a_near_one_pass_norm_is_left_as_it_is(change):
     assert "norm" not in kernels(one_pass_norm(**change))
 
 
+def test_a_norm_is_recognised_with_its_scale_applied_before_the_division():
+    after = optimised(
+        """(float[n, 4] x) => (float[n, 4] y) <int64[1] last = {1}, float epsilon = {0.01}> {
+            mean = ReduceMean(x, last)  d = Sub(x, mean)  squares = Mul(d, d)
+            variance = ReduceMean(squares, last)  shifted = Add(variance, epsilon)
+            root = Sqrt(shifted)  scaled = Mul(g, d)  y = Div(scaled, root) }""",
+        [noise(3, 4)],
+        g=(4,),
+    )
+    assert kernels(after) == ["norm"]
+
+
+@pytest.mark.parametrize(("order", "found"), [("1, 0", True), ("0, 1", False)])
+def test_a_softmax_may_take_its_maxima_before_its_rows_are_transposed(order, found):
+    after = optimised(
+        f"""(float[3, 3, n] x) => (float[3, 3, n] y) <int64[1] last = {{2}}> {{
+            top = ReduceMax<keepdims = 0>(x, last)  moved = Transpose<perm = [{order}]>(top)
+            column = Unsqueeze(moved, last)  t = Transpose<perm = [1, 0, 2]>(x)
+            d = Sub(t, column)  e = Exp(d)  total = ReduceSum(e, last)  y = Div(e, total) }}""",
+        [noise(3, 3, 5)],
+    )
+    assert ("softmax" in kernels(after)) == found
+
+
+def test_weights_on_the_left_of_transposed_rows_are_packed_and_a_zero_bias_goes():
+    after = optimised(
+        """(float[n, 8] x) => (float[n, 5] y) {
+            t = Transpose(x)  p = MatMul(w, t)  u = Transpose(p)  s = Add(u, b)  y = Relu(s) }""",
+        [noise(3, 8)],
+        w=(5, 8),
+        b=np.zeros(5, np.float32),
+    )
+    assert after == block("""
+        %1: f32[n, 5] = matmul("x", packed f32[8, 5]) epilogue={maximum($0, 0)}
+        return %1""")
+
+
 @pytest.mark.parametrize(("top", "found"), [(1, "sigmoid"), (2, "map")])
 def test_the_sigmoid_is_recognised(top, found):
     graph = f"""(float[n] x) => (float[n] y) <float one = {{1}}, float top = {{{top}}}> {{

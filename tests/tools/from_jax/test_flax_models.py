@@ -83,10 +83,18 @@ def test_dot_product_attention_is_one_kernel_with_grouped_heads_too(groups):
     assert bound[-7:] == ["norm", "matmul", *LAYER[:-1]]
 
 
+def test_dot_product_attention_is_one_kernel_without_a_mask():
+    q, k, v = (noise(2, 5, 4, 8, seed=seed) for seed in range(3))
+    attend = jitted(lambda q, k, v: jax.nn.dot_product_attention(q, k, v))
+    executable = tvmb.compile(attend.lower(q, k, v))
+    assert kernel_calls(executable) == ["attention"]
+    assert_same_tree(tvmb.VirtualMachine(executable)["main"](q, k, v), attend(q, k, v))
+
+
 def test_an_erfc_with_one_coefficient_changed_makes_no_gelu():
     text = jax.export.export(jax.jit(partial(nn.gelu, approximate=False)))(noise(9)).mlir_module()
     assert "gelu(" in str(tvmb.from_stablehlo(text).optimize())
-    assert "gelu(" not in str(tvmb.from_stablehlo(text.replace("0.340488", "0.3404")).optimize())
+    assert "gelu(" not in str(tvmb.from_stablehlo(text.replace("0.368742466", "0.3687")).optimize())
 
 
 def test_a_resnet_is_a_kernel_for_each_convolution():

@@ -55,7 +55,7 @@ def _of_lowered(lowered: Any) -> _Program:
     )
 
 
-def _of_exported(exported: jax.export.Exported) -> _Program:
+def _of_exported(exported: Any) -> _Program:
     platforms = exported.platforms
     platform_index = platforms.index("cpu") if "cpu" in platforms else 0
     return _Program(
@@ -124,7 +124,7 @@ def _argument_trees(program: _Program, main: Header) -> dict[str, Tree]:
 
 def _unused_type(leaf: Any) -> str:
     """Only a function of fixed shapes has arguments dropped."""
-    if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+    if jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key):
         leaf = jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(leaf.shape, leaf.dtype))
     name = np.dtype(leaf.dtype).name
     element = "i1" if name == "bool" else name.replace("int", "i").replace("float", "f")
