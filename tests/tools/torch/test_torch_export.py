@@ -253,6 +253,14 @@ def test_tied_weights_are_stored_once(tmp_path):
         vm["main"]([[0, 1, 1031]])
 
 
+def test_weights_may_be_misaligned_as_in_a_mapped_checkpoint():
+    model = nn.Linear(2, 2)
+    content = bytearray(1) + np.float32([1, 2]).tobytes()
+    model.bias = nn.Parameter(torch.frombuffer(content, dtype=torch.float32, offset=1))
+    assert model.bias.data_ptr() % 4
+    assert_runs_like(machine(model, torch.ones(2)), model, torch.randn(2))
+
+
 def test_intermediate_values_go_by_node_or_submodule():
     model = nn.Sequential(nn.Linear(3, 4), nn.ReLU(inplace=True), nn.Linear(4, 2))
     x = torch.randn(5, 3)
