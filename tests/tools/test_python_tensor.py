@@ -114,6 +114,13 @@ def test_an_array_that_kernels_cannot_read_is_copied(source):
     assert identity()["main"](source).numpy().tolist() == [1, 2, 3]
 
 
+def test_a_misaligned_tensor_crosses_dlpack_as_a_copy():
+    elements = np.arange(6, dtype=np.float32)
+    source = np.frombuffer(bytearray(b"\0" + elements.tobytes()), np.float32, offset=1)
+    for view in (source, source.reshape(2, 3).T[::-1], source[4:5].reshape(())):
+        np.testing.assert_array_equal(tvmb.Tensor(view.__dlpack__()).numpy(), view)
+
+
 @pytest.mark.parametrize(("name", "dtype"), [*DTYPES.items(), ("bf16", ml_dtypes.bfloat16)])
 def test_every_dtype_passes_through_a_model(name, dtype):
     source = np.array([0, 1, 100]).astype(dtype)

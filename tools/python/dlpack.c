@@ -199,7 +199,47 @@ static bool describe(const dlpack_tensor *source, tvmb_buffer *buffer)
     return true;
 }
 
-tvmb_tensor *dlpack_import(PyObject *producer, bool *read_only)
+/* Weights that are mapped from a file may lie at any address. */
+static bool needs_aligning(const tvmb_buffer *buffer)
+{
+    return (uintptr_t)buffer->data % tvmb_dtype_size(buffer->dtype) != 0 && buffer->rank >= 0 &&
+           buffer->rank < TVMB_MAX_RANK;
+}
+
+/* Reads the elements as bytes, along one more axis. */
+static tvmb_tensor *aligned_copy(const tvmb_buffer *buffer)
+{
+    size_t size = tvmb_dtype_size(buffer->dtype);
+    int64_t shape[TVMB_MAX_RANK];
+    int64_t strides[TVMB_MAX_RANK];
+    for (int axis = 0; axis < buffer->rank; axis++) {
+        shape[axis] = buffer->shape[axis];
+        strides[axis] = buffer->strides ? (int64_t)((uint64_t)buffer->strides[axis] * size) : 0;
+    }
+    shape[buffer->rank] = (int64_t)size;
+    strides[buffer->rank] = 1;
+    tvmb_buffer as_bytes = {
+        .size = sizeof as_bytes,
+        .data = buffer->data,
+        .dtype = TVMB_U8,
+        .rank = buffer->rank + 1,
+        .shape = shape,
+        .strides = buffer->strides ? strides : NULL,
+    };
+    tvmb_tensor *bytes = NULL;
+    tvmb_tensor *copy = NULL;
+    if (succeeded(tvmb_tensor_wrap(&as_bytes, &bytes)) &&
+        succeeded(tvmb_tensor_create(buffer->dtype, buffer->rank, shape, &copy)) &&
+        !succeeded(tvmb_tensor_read(bytes, tvmb_tensor_data(copy),
+                                    (size_t)tvmb_tensor_element_count(bytes)))) {
+        tvmb_tensor_release(copy);
+        copy = NULL;
+    }
+    tvmb_tensor_release(bytes);
+    return copy;
+}
+
+tvmb_tensor *dlpack_import(PyObject *producer, bool may_copy, bool *read_only)
 {
     PyObject *capsule =
         PyCapsule_CheckExact(producer) ? Py_NewRef(producer) : request_capsule(producer);
@@ -208,7 +248,10 @@ tvmb_tensor *dlpack_import(PyObject *producer, bool *read_only)
     tvmb_buffer buffer = {.size = sizeof buffer};
     tvmb_tensor *tensor = NULL;
     const dlpack_tensor *source = open_capsule(capsule, &buffer);
-    if (source && describe(source, &buffer) && succeeded(tvmb_tensor_wrap(&buffer, &tensor)))
+    bool described = source && describe(source, &buffer);
+    if (described && may_copy && needs_aligning(&buffer))
+        tensor = aligned_copy(&buffer);
+    else if (described && succeeded(tvmb_tensor_wrap(&buffer, &tensor)))
         PyCapsule_SetName(capsule, buffer.release == release_legacy ? used_legacy_name
                                                                     : used_versioned_name);
     Py_DECREF(capsule);

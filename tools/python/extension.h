@@ -89,7 +89,7 @@ tvmb_tensor *wrap_value(PyObject *value, wrapping *request);
 
 PyObject *dlpack_export(PyObject *self, PyObject *arguments, PyObject *keywords);
 PyObject *dlpack_export_device(PyObject *self, PyObject *unused);
-tvmb_tensor *dlpack_import(PyObject *producer, bool *read_only);
+tvmb_tensor *dlpack_import(PyObject *producer, bool may_copy, bool *read_only);
 
 /* ---- model.c ---- */
 

@@ -67,7 +67,7 @@ static tvmb_tensor *wrap_buffer(PyObject *value, bool is_bfloat16, bool *read_on
 }
 
 /* Returns NULL with no exception for a value that needs converting. */
-static tvmb_tensor *wrap_in_place(PyObject *value, bool *read_only)
+static tvmb_tensor *wrap_in_place(PyObject *value, bool may_copy, bool *read_only)
 {
     if (Py_IS_TYPE(value, tensor_type)) {
         const tensor_object *object = (tensor_object *)value;
@@ -77,8 +77,13 @@ static tvmb_tensor *wrap_in_place(PyObject *value, bool *read_only)
     if (PyObject_CheckBuffer(value))
         return wrap_buffer(value, false, read_only);
     if (PyCapsule_CheckExact(value) || PyObject_HasAttrString(value, "__dlpack__"))
-        return dlpack_import(value, read_only);
+        return dlpack_import(value, may_copy, read_only);
     return NULL;
+}
+
+static bool is_written(const wrapping *request)
+{
+    return request->is_output || (request->parameter && request->parameter->mutated);
 }
 
 /* Calls tvmb._convert.convert, whose docstring gives the arguments and the result. */
@@ -90,8 +95,7 @@ static PyObject *convert(PyObject *value, const char *found_dtype, const wrappin
     return call_helper("convert", "(Oz(sNsNi))", value, found_dtype,
                        request->is_output ? "output" : "input", decode_text(parameter->name),
                        element_type_of(parameter->dtype)->name,
-                       sizes_to_tuple(parameter->shape, parameter->rank),
-                       request->is_output || parameter->mutated);
+                       sizes_to_tuple(parameter->shape, parameter->rank), is_written(request));
 }
 
 static tvmb_tensor *wrap_converted(PyObject *value, const char *found_dtype, wrapping *request)
@@ -110,7 +114,7 @@ static tvmb_tensor *wrap_converted(PyObject *value, const char *found_dtype, wra
 
 tvmb_tensor *wrap_value(PyObject *value, wrapping *request)
 {
-    tvmb_tensor *tensor = wrap_in_place(value, &request->read_only);
+    tvmb_tensor *tensor = wrap_in_place(value, !is_written(request), &request->read_only);
     if (!tensor)
         return PyErr_Occurred() ? NULL : wrap_converted(value, NULL, request);
     tvmb_dtype dtype = tvmb_tensor_dtype(tensor);
