@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import tvmb
-from support.torch_calls import Symbol, assert_call_matches, compile_call, each, tensor
+from support.torch_calls import Symbol, assert_call_matches, compile_call, each, run_call, tensor
 
 aten = torch.ops.aten
 SIZES = each(n=[2, 1, 3], h=[5, 2, 4], w=[7, 3, 33])
@@ -72,9 +72,16 @@ def test_dropout_does_nothing_at_inference():
     assert_call_matches(aten.native_dropout, tensor("n", 3), 0.5, False, at=SIZES)
 
 
-def test_layers_in_training_mode_are_refused():
+def test_dropout_in_training_keeps_its_share_and_scales_it():
+    executable = compile_call(aten.native_dropout.default, tensor("n"), 0.75, True)
+    y, kept = run_call(executable, torch.ones(40000))
+    assert torch.equal(y, kept * 4.0)
+    assert kept.float().mean() == pytest.approx(0.25, abs=0.015)
+
+
+def test_other_layers_in_training_mode_are_refused():
     x, vector = tensor(2, 3), tensor(3)
     with pytest.raises(tvmb.Error, match=r"dropout in training mode.*eval\(\)"):
-        compile_call(aten.dropout.default, x, 0.5, True)
+        compile_call(aten.alpha_dropout.default, x, 0.5, True)
     with pytest.raises(tvmb.Error, match=r"running statistics in training mode"):
         compile_call(aten.batch_norm.default, x, None, None, vector, vector, True, 0.1, 1e-5, False)

@@ -15,6 +15,7 @@ from torch.fx import GraphModule
 from tvmb._error import Error
 from tvmb.torch._builder import Builder
 from tvmb.torch._draws import decompositions_to_draws
+from tvmb.torch._floats import model_floats_fixed
 from tvmb.torch._functional import Functional, Runner, lower_function, trace
 from tvmb.torch._gradients import Differentiable, records_history
 from tvmb.torch._graph import require_lowerings
@@ -165,7 +166,8 @@ def backend(
     eager = _Eager(captured, strict=chosen.strict)
     compilation = _Compilation(captured, examples, chosen.opt_level)
     try:
-        compiled = compilation.compile()
+        with model_floats_fixed(captured):
+            compiled = compilation.compile()
     except RestartAnalysis:
         raise
     except Exception as failure:

@@ -30,6 +30,7 @@ from tvmb.torch._graph import lower_graph, require_lowerings
 from tvmb.torch._guards import Guards
 from tvmb.torch._inputs import Inputs
 from tvmb.torch._operands import as_tensor
+from tvmb.torch._recurrence import symbolic_lengths
 from tvmb.torch._trees import arguments_of, tree_of
 from tvmb.torch._values import Value, unsupported
 
@@ -208,7 +209,8 @@ def translate(
     if outputs:
         program = expose(program, outputs)
     try:
-        program = program.run_decompositions(decompositions())
+        with symbolic_lengths():
+            program = program.run_decompositions(decompositions())
     except Exception as error:
         raise Error(
             f"PyTorch cannot make the program functional: {error}", "unsupported"

@@ -11,6 +11,7 @@ from torch.utils._pytree import KeyPath, keystr, tree_map_only
 from tvmb._error import Error
 from tvmb._module import Module
 from tvmb.torch._exported import from_exported, warn
+from tvmb.torch._recurrence import symbolic_lengths
 from tvmb.torch._script import from_script
 
 
@@ -76,7 +77,8 @@ def export(
         dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, named)
     args, named = _distinct((args, named))
     try:
-        program = torch.export.export(module, args, named, dynamic_shapes=dynamic_shapes)
+        with symbolic_lengths():
+            program = torch.export.export(module, args, named, dynamic_shapes=dynamic_shapes)
     except Exception as error:
         raise Error(f"torch.export failed: {error}", "invalid_model") from error
     _warn_of_small_examples(_combine_args(module, args, named), dynamic_shapes)

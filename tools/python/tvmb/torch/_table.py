@@ -19,7 +19,7 @@ Function = TypeVar("Function", bound=Lowering)
 # By an overload's name, as in "aten.add.Tensor", or by a Python function or higher-order operator.
 # Names need no import of the library that defines the operator.
 LOWERINGS: dict[object, Lowering] = {}
-# Those of them that also take a `Complex` operand have a row here for such calls.
+# Those of them that also take complex operands or dtypes have a row here for such calls.
 COMPLEX_LOWERINGS: dict[object, Lowering] = {}
 
 # These say where and how a result is stored, which is for the VM to choose.
@@ -58,6 +58,8 @@ def is_lowered(target: object) -> bool:
 def _is_complex(argument: object) -> bool:
     if isinstance(argument, list | tuple):
         return any(map(_is_complex, argument))
+    if isinstance(argument, torch.dtype):
+        return argument.is_complex
     return isinstance(argument, Complex | complex)
 
 

@@ -13,7 +13,7 @@ from torch.utils import _pytree as pytree
 
 from tvmb.torch._aten import joining
 from tvmb.torch._builder import Builder
-from tvmb.torch._operands import broadcast_shape, promote
+from tvmb.torch._operands import broadcast_shape, convert, promote
 from tvmb.torch._table import COMPLEX_LOWERINGS, LOWERINGS, lowers
 from tvmb.torch._values import Complex, Operand, Scalar, Size, Value, unsupported
 
@@ -51,10 +51,28 @@ def view_as_real(b: Builder, z: Complex) -> Value:
     return b.op("concat", z.real.unsqueeze(rank), z.imag.unsqueeze(rank), axis=rank)
 
 
+@lowers_complex(aten._to_copy, torch.ops.prims.convert_element_type)
+def to_dtype(b: Builder, z: Complex | Value, dtype: torch.dtype | None) -> Complex | Value:
+    if not isinstance(z, Complex):
+        z = Complex(z, b.full(z.shape, 0, z.dtype))
+    if dtype is None:
+        return z
+    if dtype == torch.bool:
+        return z.real.cast(dtype) | z.imag.cast(dtype)
+    real, imag = (convert(part, dtype.to_real()) for part in (z.real, z.imag))
+    return Complex(real, imag) if dtype.is_complex else real
+
+
 @lowers(aten._conj, aten._conj_physical)
 @lowers_complex(aten._conj, aten._conj_physical)
 def conjugate(b: Builder, z: Complex | Value) -> Complex | Value:
     return Complex(z.real, -z.imag) if isinstance(z, Complex) else z
+
+
+@lowers(aten._neg_view)
+def negated_view(b: Builder, x: Value) -> Value:
+    """PyTorch takes the imaginary part of a conjugate this way."""
+    return -x
 
 
 @lowers_complex(aten.abs)
@@ -106,13 +124,14 @@ def subtract(b: Builder, z: ComplexOperand, w: ComplexOperand, *, alpha: Scalar)
 
 
 def _of_real_part(name: str, b: Builder, z: Complex, *args: Any, **kwargs: Any) -> Any:
+    """For an operator that reads only the shape."""
     return LOWERINGS[name](b, z.real, *args, **kwargs)
 
 
 def _part_by_part(name: str, b: Builder, first: Any, *args: Any, **kwargs: Any) -> Any:
     """For an operator that only moves or adds up the elements of its first operand."""
-    if not all(isinstance(z, Complex) for z in pytree.tree_leaves(first)):
-        raise unsupported(f"{name} of both real and complex tensors")
+    if kwargs.get("dtype") or not all(isinstance(z, Complex) for z in pytree.tree_leaves(first)):
+        raise unsupported(f"{name} with a conversion to or from complex numbers")
     real, imag = (
         LOWERINGS[name](b, pytree.tree_map(attrgetter(part), first), *args, **kwargs)
         for part in ("real", "imag")
@@ -131,7 +150,7 @@ def _define_by_parts() -> None:
         _unsafe_view.default alias.default cat.default chunk.default clone.default
         contiguous.default detach.default expand.default flatten.using_ints flip.default
         index.Tensor index_select.default mean.dim narrow.default neg.default permute.default
-        reshape.default roll.default select.int slice.Tensor split.Tensor split_with_sizes.default
+        reshape.default roll.default select.int slice.Tensor split_with_sizes.default
         squeeze.dim squeeze.dims stack.default sum.dim_IntList t.default transpose.int
         unbind.int unsqueeze.default view.default
     """

@@ -58,7 +58,7 @@ def complex_to_real(
     *others, last = axes_of(dims, z.real.rank)
     z = complex_to_complex(b, z, others, normalization, forward=False)
     frequencies = b.iota(length)
-    sources = frequencies.apply("minimum", length - frequencies)
+    sources = frequencies.apply("minimum", -frequencies + length)
     real, imag = (b.op("take", part, sources, axis=last) for part in (z.real, z.imag))
     imag = b.select(along(sources < frequencies, last, imag.rank), -imag, imag)
     return complex_to_complex(b, Complex(real, imag), [last], normalization, forward=False).real

@@ -1,4 +1,4 @@
-"""Layer, RMS, group, batch and instance norms, softmax, and dropout at inference."""
+"""Layer, RMS, group, batch and instance norms, softmax, and dropout."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from tvmb._error import Error
+from tvmb.torch._aten.random import draw
 from tvmb.torch._builder import Builder
 from tvmb.torch._operands import along, axes_of, axis_of, widen, with_an_axis, working_dtype
 from tvmb.torch._table import lowers
@@ -259,13 +260,22 @@ def safe_softmax(b: Builder, x: Value, dim: int, dtype: torch.dtype | None = Non
 # ---- Dropout ----
 
 
-@lowers(aten.dropout, aten.feature_dropout, aten.alpha_dropout, aten.feature_alpha_dropout)
-def dropout(b: Builder, x: Value, probability: float, training: bool | None) -> Value:
-    if training is not False and probability != 0:
-        raise training_refused("dropout")
-    return x
-
-
 @lowers(aten.native_dropout)
 def native_dropout(b: Builder, x: Value, probability: float, training: bool | None) -> list[Value]:
-    return [dropout(b, x, probability, training), b.full(x.shape, True, torch.bool)]
+    if training is False or probability == 0:
+        return [x, b.full(x.shape, True, torch.bool)]
+    kept = draw(b, x.shape, torch.float32) >= probability
+    factor = kept.cast(working_dtype(x.dtype)) * (1 / (1 - probability) if probability < 1 else 0)
+    return [(widen(x) * factor).cast(x.dtype), kept]
+
+
+@lowers(aten.dropout)
+def dropout(b: Builder, x: Value, probability: float, training: bool) -> Value:
+    return native_dropout(b, x, probability, bool(training))[0]
+
+
+@lowers(aten.feature_dropout, aten.alpha_dropout, aten.feature_alpha_dropout)
+def other_dropout(b: Builder, x: Value, probability: float, training: bool) -> Value:
+    if training and probability != 0:
+        raise training_refused("this kind of dropout")
+    return x
