@@ -174,6 +174,7 @@ class Stateful(nn.Module):
 
     def forward(self, x):
         self.scratch = x * 2
+        self.total = self.total.to(x.dtype)
         if x.sum() > 0:
             self.scratch += 1
         if self.how == "count":

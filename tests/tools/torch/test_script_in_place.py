@@ -32,7 +32,9 @@ def through_views(x):
 def on_the_input(x):
     before = x + 0
     x[:, 0].zero_()
-    x.detach().float().contiguous().reshape(-1)[1] = 9.0
+    x.detach().float().to(device=x.device, dtype=x.dtype).to(x.device).contiguous().reshape(-1)[
+        1
+    ] = 9.0
     kept = torch.dropout(x, 0.5, False).add_(1) * 1
     x.double().add_(100)
     x.clone().add_(100)

@@ -52,6 +52,8 @@ def plain(state: State, value: Any) -> Any:
 
 def _argument(formal: Any, value: Any) -> Any:
     kind = str(formal.real_type).removeprefix("Optional[").removesuffix("]")
+    if formal.name == "dtype":  # TorchScript's own overloads declare it as an int
+        kind = "ScalarType"
     if kind in ("ScalarType", "MemoryFormat", "Layout") and value is not None:
         return _enumerated(kind, value)
     return value

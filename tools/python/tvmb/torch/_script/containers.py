@@ -121,6 +121,15 @@ def get_attribute(state: State, owner: Cell) -> Any:
     return state.load(owner)[state.node.raw.s("name")]
 
 
+def _restates(state: State, old: Any, new: Any) -> bool:
+    """Whether it is the same constant or tensor, or a list of the same."""
+    if isinstance(old, Cell) and isinstance(new, Cell):
+        old, new = state.load(old), state.load(new)
+    if isinstance(old, list | tuple) and type(old) is type(new) and len(old) == len(new):
+        return all(_restates(state, *pair) for pair in zip(old, new, strict=True))
+    return old is new or (isinstance(old, int | str) and type(old) is type(new) and old == new)
+
+
 @handles(Attributes, "prim::SetAttr")
 def set_attribute(state: State, owner: Cell, value: Any) -> None:
     """A module's attribute may serve as a variable, once its first value is known to be barred."""
@@ -130,6 +139,9 @@ def set_attribute(state: State, owner: Cell, value: Any) -> None:
         state.store(owner, content)
     elif (path := f"{owner.site}.{name}") in state.lessons.assigned:
         state.contents[owner] = content
+    elif _restates(state, state.load(owner)[name], value):
+        if isinstance(value, Cell):
+            value.site, value.persistent = path, True
     else:
         state.lessons.assigned.add(path)
         raise RetryError

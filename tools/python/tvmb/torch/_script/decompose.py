@@ -133,7 +133,8 @@ def _first_trace(
 ) -> tuple[_Trace, GraphModule]:
     """PyTorch's Python version of an operator often takes symbols where the usual one does not."""
     in_python = decomposition_table.get(operator, operator)
-    for called, guarded in dict.fromkeys([(operator, False), (in_python, True), (operator, True)]):
+    ways: list[tuple[Any, bool]] = [(operator, False), (in_python, True), (operator, True)]
+    for called, guarded in dict.fromkeys(ways):
         trace = _Trace(state, guarded=guarded)
         try:
             with _CONFIG.patch(backed_size_oblivious=True):  # or it assumes no size is 0 or 1

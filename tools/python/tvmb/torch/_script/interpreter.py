@@ -19,7 +19,7 @@ from tvmb.torch._script.state import RaisedError, State, Tensor, Unusable, usabl
 from tvmb.torch._values import Number, Scalar
 
 _UNBOUNDED = 2**63 - 1  # the trip count of a while loop
-_MOST_AXES = 12
+_MOST_ITEMS = 12  # as many as a shape can have
 _MOST_EXPANDED_TRIPS = 1024
 _MOST_EXPANDED_BRANCHES = 24
 
@@ -38,12 +38,14 @@ def _use(value: Any) -> Any:
     return usable(value)
 
 
-def _is_bookkeeping(body: Block, count: Any) -> bool:
-    """A loop over axes that only works on lists, as those that check or make shapes do."""
-    nodes = list(body.walk())
+def _is_structure(loop: Node, count: Any) -> bool:
+    """A short loop over a fixed list, whose items each have their own sizes, or one that only works
+    on lists, as those that check or make shapes do."""
+    if not isinstance(count, int) or count > _MOST_ITEMS:
+        return False
+    nodes = list(loop.blocks[0].walk())
     uses_lists = any(node.kind in ("aten::append", "aten::__getitem__") for node in nodes)
-    is_short = isinstance(count, int) and count <= _MOST_AXES
-    return is_short and uses_lists and not any(node.gives_tensors for node in nodes)
+    return loop.is_over_lists or (uses_lists and not any(node.gives_tensors for node in nodes))
 
 
 class Interpreter:
@@ -56,8 +58,8 @@ class Interpreter:
         self._program = program
         self._values: dict[int, Any] = {}
         self._entered: set[Block] = set()
-        reads = (node for node in program.walk() if node.kind == "prim::GetAttr")
-        self.importer = Importer(state, {node.raw.s("name") for node in reads})
+        uses = (node for node in program.walk() if node.kind in ("prim::GetAttr", "prim::SetAttr"))
+        self.importer = Importer(state, {node.raw.s("name") for node in uses})
 
     def run(self, block: Block, arguments: Sequence[Any] = ()) -> list[Any]:
         self._entered.add(block)
@@ -145,7 +147,7 @@ class Interpreter:
         state, (body,) = self.state, node.blocks
         condition = both(state, condition, compute(state, operator.lt, 0, count))
         trip = self._trip(body, count)
-        if node in state.lessons.expanded or _is_bookkeeping(body, count):
+        if node in state.lessons.expanded or _is_structure(node, count):
             return self._expand(node, condition, [0, *initial], trip, 0)[1:]
         if is_run_time(condition):
             return loop(state, condition, [0, *initial], trip)[1:]

@@ -29,6 +29,14 @@ def _holds_tensors(declared: Any) -> bool:
     return declared.kind() == "TensorType" or any(map(_holds_tensors, declared.containedTypes()))
 
 
+def _is_list_length(value: Any) -> bool:
+    """`zip` and `enumerate` take the least of several."""
+    maker = value.node()
+    if maker.kind() in ("prim::min", "prim::ListConstruct"):
+        return any(map(_is_list_length, maker.inputs()))
+    return bool(maker.kind() == "aten::len" and maker.inputsAt(0).type().kind() == "ListType")
+
+
 class Node:
     """Its inputs and outputs are the numbers of values. `raw` lives only as long as its graph."""
 
@@ -58,6 +66,11 @@ class Node:
         uses = self.raw.outputsAt(0).uses()
         unpacked = len(uses) == 1 and uses[0].user.kind() == "prim::ListUnpack"
         return int(uses[0].user.outputsSize()) if unpacked else None
+
+    @cached_property
+    def is_over_lists(self) -> bool:
+        """Of a loop."""
+        return _is_list_length(self.raw.inputsAt(0))
 
     @cached_property
     def line(self) -> str:

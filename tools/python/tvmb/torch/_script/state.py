@@ -167,7 +167,7 @@ class State:
 
     def add_to_pool(self, value: Value) -> Value:
         """Gives the addresses."""
-        pool = self.contents[self._pools[value.dtype]]
+        pool: Value = self.contents[self._pools[value.dtype]]
         longer = self.b.op("concat", pool, value.flatten(0, value.rank), axis=0)
         self.contents[self._pools[value.dtype]] = longer
         return (self.b.iota(value.count()) + pool.shape[0]).reshape(value.shape)
