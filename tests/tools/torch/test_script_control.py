@@ -258,7 +258,16 @@ def test_a_first_trip_may_settle_dtype_and_rank():
         compiled.run(random(0, 3))
 
 
-def test_a_rank_that_depends_on_the_path_is_refused():
+def test_a_dtype_or_rank_may_depend_on_the_path_until_an_operator_settles_it():
+    def settled(x):
+        y = x if x.sum() > 0 else x.sum(0).double()
+        y += 1
+        return y.float().reshape(-1), y.dim()
+
+    assert check(settled, *MATRICES).mutated == ["x"]
+
+
+def test_a_result_whose_rank_depends_on_the_path_is_refused():
     def two_ranks(x):
         y = x if x.sum() > 0 else x.sum(0)
         return y + 1

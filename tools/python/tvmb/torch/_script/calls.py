@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
+from tvmb._error import Error
 from tvmb.torch._operands import as_tensor
 from tvmb.torch._script.aliasing import Cell, Read
 from tvmb.torch._script.control import is_run_time
 from tvmb.torch._script.decompose import lower_by_decomposition
-from tvmb.torch._script.forms import Maybe, RunList
+from tvmb.torch._script.forms import Maybe, OneOf, RunList
 from tvmb.torch._script.lists import is_number
 from tvmb.torch._script.queries import dtype_codes
 from tvmb.torch._script.state import ComplexTensor, State, Tensor, usable
@@ -43,6 +44,8 @@ def plain(state: State, value: Any) -> Any:
     """With lists as Python's."""
     if isinstance(value, Cell):
         value = state.load(value)
+    if isinstance(value, OneOf):
+        raise Error(value.form.reason, "unsupported")
     if isinstance(usable(value), RunList | Maybe):
         raise unsupported("a list whose length or items only a run can tell, as an operand here,")
     if isinstance(value, list | tuple):

@@ -20,14 +20,14 @@ from tvmb.torch._script.forms import (
     NEVER,
     FixedForm,
     Form,
-    Known,
-    TensorForm,
+    Never,
+    OneOfForm,
     describe,
     forget,
     join,
 )
 from tvmb.torch._script.packing import Packed, Unpacked
-from tvmb.torch._script.state import RaisedError, State, Unusable
+from tvmb.torch._script.state import RaisedError, State
 from tvmb.torch._table import lower_call
 from tvmb.torch._values import Carried, Dim, Number, Scalar, Size
 
@@ -254,14 +254,12 @@ def _build_loop(
     return values
 
 
-def _retyped(before: _Layout, after: _Layout) -> Unusable | None:
-    """The complaint, if a trip gives a carried tensor another dtype or rank."""
+def _retyped(before: _Layout, after: _Layout) -> OneOfForm | None:
+    """A carried tensor to which a trip gives another dtype or rank."""
     assert isinstance(before.values, FixedForm)
     assert isinstance(after.values, FixedForm)
     for old, new in zip(before.values.items, after.values.items, strict=True):
-        if isinstance(old.opened if isinstance(old, Known) else old, TensorForm) and isinstance(
-            new, Unusable
-        ):
+        if isinstance(new, OneOfForm) and not isinstance(old, OneOfForm | Never):
             return new
     return None
 

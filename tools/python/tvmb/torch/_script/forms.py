@@ -36,6 +36,16 @@ class Maybe:
 
 
 @dataclass(frozen=True, eq=False)
+class OneOf:
+    """One of two tensors that differ in dtype or rank. An operator on it is built for each."""
+
+    form: "OneOfForm"
+    is_first: Value
+    first: Tensor
+    second: Tensor
+
+
+@dataclass(frozen=True, eq=False)
 class RunList:
     """The content of a list whose length only a run can tell: a column for each graph value in an
     item. `items` stands for all the cells in it."""
@@ -90,6 +100,21 @@ class TensorForm:
     pooled: bool
     dense: bool
 
+    @property
+    def kind(self) -> str:
+        return f"{self.dtype} of rank {len(self.shape)}"
+
+
+@dataclass(frozen=True)
+class OneOfForm:
+    first: TensorForm
+    second: TensorForm
+
+    @property
+    def reason(self) -> str:
+        """Why it cannot stand where one tensor must."""
+        return f"a tensor is {self.first.kind} on one path, and {self.second.kind} on another"
+
 
 @dataclass(frozen=True)
 class StorageForm:
@@ -125,8 +150,9 @@ class ContainerForm:
 
 
 _Wrapper: TypeAlias = OptionalForm | ListForm | ContainerForm
+_Tensors: TypeAlias = TensorForm | OneOfForm
 Form: TypeAlias = (
-    Never | Unusable | Known | NumberForm | TensorForm | StorageForm | FixedForm | _Wrapper
+    Never | Unusable | Known | NumberForm | StorageForm | FixedForm | _Tensors | _Wrapper
 )
 
 _KINDS = Unusable("a value is of one type on one path, and of another on another")
@@ -150,6 +176,8 @@ def describe(value: Any, contents: Mapping[Cell, Any], depth: int) -> Form:
             return StorageForm()
         case Maybe():
             return OptionalForm(describe(value.value, contents, depth))
+        case OneOf():
+            return value.form
         case RunList():
             return ListForm(value.item)
         case tuple() | list() | dict():
@@ -204,6 +232,8 @@ def _as_item(form: Form) -> Form:
             return _as_item(opened)
         case TensorForm():
             return replace(form, shape=(None,) * len(form.shape))
+        case OneOfForm():
+            return Unusable(form.reason)
         case FixedForm():
             return replace(form, items=tuple(map(_as_item, form.items)))
         case OptionalForm() | ContainerForm():
@@ -226,13 +256,22 @@ def _list_items(form: Form) -> tuple[Form, ...] | None:
     return form.items if isinstance(form, FixedForm) and form.kind is list else None
 
 
-def _join_tensors(first: TensorForm, second: TensorForm) -> Form:
-    if (first.dtype, len(first.shape)) != (second.dtype, len(second.shape)):
-        one, other = (f"{form.dtype} of rank {len(form.shape)}" for form in (first, second))
-        return Unusable(f"a tensor is {one} on one path, and {other} on another")
+def _join_alike(first: TensorForm, second: TensorForm) -> TensorForm:
     shape = tuple(a if a == b else None for a, b in zip(first.shape, second.shape, strict=True))
     pooled, dense = first.pooled or second.pooled, first.dense and second.dense
     return TensorForm(first.dtype, shape, pooled, dense)
+
+
+def _join_tensors(*forms: _Tensors) -> Form:
+    by_kind: dict[str, TensorForm] = {}
+    for form in forms:
+        for each in (form.first, form.second) if isinstance(form, OneOfForm) else (form,):
+            by_kind[each.kind] = _join_alike(by_kind.get(each.kind, each), each)
+    first, *others = (by_kind[kind] for kind in sorted(by_kind))
+    if not others:
+        return first
+    either = OneOfForm(first, others[0])
+    return either if len(others) == 1 else Unusable(either.reason)
 
 
 def _when_present(form: Form) -> Form:
@@ -245,7 +284,7 @@ def _join_opened(first: Form, second: Form) -> Form:
     match first, second:
         case (Unusable() as problem, _) | (_, Unusable() as problem):
             return problem
-        case TensorForm(), TensorForm():
+        case TensorForm() | OneOfForm(), TensorForm() | OneOfForm():
             return _join_tensors(first, second)
         case ContainerForm(), ContainerForm():
             return ContainerForm(join(first.inner, second.inner))

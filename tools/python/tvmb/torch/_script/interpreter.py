@@ -10,7 +10,7 @@ from tvmb.torch._script import containers, lists
 from tvmb.torch._script.attributes import Importer
 from tvmb.torch._script.control import Trip, both, branch, compute, is_run_time, loop
 from tvmb.torch._script.decompose import NoLoweringError
-from tvmb.torch._script.forms import NEVER, Maybe, RunList
+from tvmb.torch._script.forms import NEVER, Maybe, OneOf, RunList
 from tvmb.torch._script.handlers import HANDLERS, handler_for
 from tvmb.torch._script.numbers import apply_to_plain_values
 from tvmb.torch._script.operators import apply_to_tensors, is_supported
@@ -110,19 +110,26 @@ class Interpreter:
                 return self._loop(node, _use(operands[0]), _use(operands[1]), operands[2:])
         return self._operator(node, list(map(_use, operands)))
 
+    def _for_each(self, node: Node, operands: list[Any], choice: Maybe | OneOf) -> Sequence[Any]:
+        """Builds the operator for each thing that an operand may be."""
+
+        def given(value: Any) -> Sequence[Any]:
+            return self._operator(node, [_use(value) if x is choice else x for x in operands])
+
+        if isinstance(choice, Maybe):
+            test, first, second = choice.present, choice.value, None
+        else:
+            test, first, second = choice.is_first, choice.first, choice.second
+        return branch(self.state, Number(test), partial(given, first), partial(given, second))
+
     def _operator(self, node: Node, operands: list[Any]) -> Sequence[Any]:
         state = self.state
         handler = handler_for(state, node.kind, operands)
-        optional = next((operand for operand in operands if isinstance(operand, Maybe)), None)
+        for operand in operands:
+            if isinstance(operand, OneOf) or (isinstance(operand, Maybe) and not handler):
+                return self._for_each(node, operands, operand)
         if handler:
             result = handler(state, *operands)
-        elif optional:
-
-            def given(value: Any) -> Sequence[Any]:
-                return self._operator(node, [value if x is optional else x for x in operands])
-
-            present = Number(optional.present)
-            return branch(state, present, lambda: given(_use(optional.value)), lambda: given(None))
         elif node.gives_tensors or any(isinstance(operand, Tensor) for operand in operands):
             result = apply_to_tensors(state, operands)
         else:
@@ -157,7 +164,7 @@ class Interpreter:
         changed = (
             content for cell, content in state.contents.items() if content is not before.get(cell)
         )
-        if not any(isinstance(left, RunList | Unusable) for left in (*results, *changed)):
+        if not any(isinstance(left, RunList | OneOf | Unusable) for left in (*results, *changed)):
             self.suspects = [suspect for suspect in self.suspects if suspect is not node]
         return results
 

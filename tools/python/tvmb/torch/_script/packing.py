@@ -17,6 +17,8 @@ from tvmb.torch._script.forms import (
     ListForm,
     Maybe,
     NumberForm,
+    OneOf,
+    OneOfForm,
     OptionalForm,
     RunList,
     StorageForm,
@@ -74,6 +76,8 @@ class Packed:
                 self.values.append(value)
             case TensorForm():
                 self._add_tensor(form, value)
+            case OneOfForm():
+                self._add_one_of(form, value)
             case FixedForm(_, keys, items):
                 for key, item in zip(keys, items, strict=True):
                     self._add(item, NEVER if absent else value[key])
@@ -95,6 +99,19 @@ class Packed:
         # A tensor that lacks the addresses it needs here has them in the next translation.
         shape = [size or 0 for size in form.shape] if tensor is NEVER else tensor.shape
         self.values.append(self._state.b.full(shape, 0, torch.int64 if form.pooled else form.dtype))
+
+    def _add_one_of(self, form: OneOfForm, value: Any) -> None:
+        pair: tuple[Any, Any]
+        if isinstance(value, OneOf):
+            is_first, pair = value.is_first, (value.first, value.second)
+        else:
+            wanted = form.first.dtype, len(form.first.shape)
+            fits = value is not NEVER and (value.dtype, value.rank) == wanted
+            is_first = self._state.b.scalar(fits, torch.bool)
+            pair = (value, NEVER) if fits else (NEVER, value)
+        self.values.append(is_first)
+        self._add_tensor(form.first, pair[0])
+        self._add_tensor(form.second, pair[1])
 
     def _add_optional(self, inner: Form, value: Any) -> None:
         if not isinstance(value, Maybe):
@@ -151,6 +168,8 @@ class Unpacked:
                 tensor = self._state.whole(cell, dtype)
                 tensor.shared = True
                 return tensor
+            case OneOfForm(first, second):
+                return OneOf(form, self._tensor(), self._take(first), self._take(second))
             case FixedForm(kind, keys, items):
                 values = list(map(self._take, items))
                 return kind(zip(keys, values, strict=True) if issubclass(kind, dict) else values)

@@ -22,7 +22,7 @@ from tvmb._structure import (
 from tvmb.torch._aten.scalars import number_of
 from tvmb.torch._operands import as_tensor, scalar_dtype
 from tvmb.torch._script.aliasing import Analysis, Cell
-from tvmb.torch._script.forms import Attributes, Maybe, Message, NumberForm, RunList
+from tvmb.torch._script.forms import Attributes, Maybe, Message, NumberForm, OneOf, RunList
 from tvmb.torch._script.lists import as_vector, is_number
 from tvmb.torch._script.queries import dtype_codes
 from tvmb.torch._script.state import ComplexTensor, RetryError, State, Tensor, usable
@@ -199,6 +199,8 @@ class Signature:
         match value:
             case Tensor():
                 return state.read(value)
+            case OneOf(form):
+                raise Error(f"in the result, {form.reason}", "unsupported")
             case RunList(NumberForm()):
                 return as_vector(state, value)
             case RunList():
