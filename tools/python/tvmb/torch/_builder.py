@@ -125,8 +125,6 @@ class Builder:
         if tensor.layout != torch.strided:
             raise unsupported(f"the layout {tensor.layout}")
         elements = tensor.detach().cpu().resolve_neg()
-        if elements.data_ptr() % elements.element_size():  # as a mapped checkpoint may leave it
-            elements = elements.clone()
         return tensor_of(self._carried(_core.builder_constant(self._handle, elements)))
 
     def scalar(self, number: Scalar, dtype: torch.dtype) -> Value:
