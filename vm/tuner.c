@@ -170,7 +170,7 @@ static tvmb_status find_workload(tvmb_vm *vm, const tvmb_call *call, workload **
 tvmb_status tuner_run(tvmb_vm *vm, dispatch *ready)
 {
     tuner *t = vm->tuner;
-    workload *w;
+    workload *w = NULL;
     TRY(find_workload(vm, &ready->call, &w));
     /* The first invoke faults in the weights and the arena, so it is not timed. */
     candidate *trial = w && !t->is_first_invoke ? next_trial(t, w, vm->context.threads) : NULL;

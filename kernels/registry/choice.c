@@ -36,7 +36,8 @@ bool make_plain_call(const listed_kernel *kernel, const tvmb_call *call, plain_c
 {
     plain->call = *call;
     plain->call.inputs = plain->inputs;
-    memcpy(plain->inputs, call->inputs, (size_t)call->input_count * sizeof(tvmb_view *));
+    for (int i = 0; i < call->input_count; i++)
+        plain->inputs[i] = call->inputs[i];
     plain->unpacked_input = unreadable_input(&kernel->implementation, call);
     if (plain->unpacked_input >= 0) {
         const tvmb_view *packed = call->inputs[plain->unpacked_input];

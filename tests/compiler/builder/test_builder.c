@@ -106,7 +106,7 @@ static tvmb_status invoke_on(tvmb_vm *vm, const float *elements, int64_t count)
 static void a_built_loop_and_branch_run(void **state)
 {
     (void)state;
-    tvmb_executable *executable;
+    tvmb_executable *executable = NULL;
     tvmb_vm *vm;
     tvmb_tensor *y;
     assert_ok(compile_loop(&executable));
