@@ -224,9 +224,19 @@ static dim parse_signed(parser *p)
     return accept(p, "-") ? dim_subtract(p->dims, 0, parse_primary(p)) : parse_primary(p);
 }
 
+/* A leading minus is the product's, as it was when written; it would change a bracketed factor. */
+static dim parse_factors(parser *p)
+{
+    bool negated = accept(p, "-");
+    dim value = parse_primary(p);
+    while (accept(p, "*"))
+        value = dim_multiply(p->dims, value, parse_signed(p));
+    return negated ? dim_subtract(p->dims, 0, value) : value;
+}
+
 static dim parse_product(parser *p)
 {
-    dim value = parse_signed(p);
+    dim value = parse_factors(p);
     for (;;) {
         if (accept(p, "*"))
             value = dim_multiply(p->dims, value, parse_signed(p));
