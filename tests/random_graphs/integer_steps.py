@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from growing_graph import require
+from growth import require
 
 
 def to_float(g, x):

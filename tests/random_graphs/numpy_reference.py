@@ -117,6 +117,7 @@ OPERATORS = {
     "HardSigmoid": lambda x: np.clip(0.2 * x + 0.5, 0, 1),
     "HardSwish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     "Identity": lambda x: x,
+    "IsNaN": np.isnan,
     "LayerNormalization": layer_norm,
     "LeakyRelu": lambda x: np.where(x < 0, 0.01 * x, x),
     "Less": np.less,

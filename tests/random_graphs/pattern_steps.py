@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-from onnx import TensorProto
 
-from growing_graph import ONE, fixed, require
+from growth import ONE, fixed, require
 from plain_steps import (
     activate,
     combine,
@@ -28,6 +27,11 @@ def flaw(g, *flaws):
 
 def square(g, x):
     return g.Pow(x, 2.0) if g.chance(0.5) else g.Mul(x, x)
+
+
+def spelt_out(g, value, like):
+    """At times with the broadcast written, as StableHLO must."""
+    return g.Expand(value, g.Shape(like)) if g.chance(0.4) else value
 
 
 def layer_norm(g):
@@ -58,6 +62,46 @@ def layer_norm(g):
         elif g.chance(0.8):
             y = combine(g, kind, y, g.exactly(g.shape(y)[-1:]))
     return y
+
+
+def jax_layer_norm(g):
+    """The variance is mean(x²) - mean(x)², and means drop their axis until they are needed."""
+    miss = flaw(g, "clamp", "mean", "squares", "reversed", "side", "count", "unsquared")
+    x, shape = g.pick(fixed_axis=-1)
+    x = g.exactly([shape[-1]] * 2) if miss == "side" else x
+    count = shape[-1][0] + (miss == "count")
+
+    def mean(y):
+        total = g.ReduceSum(y, [-1], keepdims=0)
+        return g.Div(total, spelt_out(g, float(count), total))
+
+    def restored(y):
+        return spelt_out(g, g.Unsqueeze(y, [0 if miss == "side" else -1]), x)
+
+    centre = mean(x)
+    other = mean(g.Mul(x, 0.5)) if miss == "mean" else centre
+    terms = [mean(square(g, g.Add(x, x) if miss == "squares" else x))]
+    terms.append(g.Abs(other) if miss == "unsquared" else square(g, other))
+    variance = g.Sub(*terms[:: -1 if miss == "reversed" else 1])
+    if miss or g.chance(0.7):
+        variance = combine(g, "Max", variance, 0.9 if miss == "clamp" else 0.0)
+    factor = restored(g.Reciprocal(g.Sqrt(g.Add(variance, g.one_of(*EPSILONS)))))
+    if g.chance(0.7):
+        scale = g.exactly(shape[-1:]) if g.chance(0.7) else g.broadcastable(x)
+        factor = combine(g, "Mul", factor, spelt_out(g, scale, x))
+    y = combine(g, "Mul", g.Sub(x, restored(centre)), factor)
+    return g.Add(y, spelt_out(g, g.exactly(shape[-1:]), x)) if g.chance(0.7) else y
+
+
+def sigmoid(g):
+    miss = flaw(g, "sign", "one", "top", "wide top", "wide one")
+    x, shape = g.pick()
+    wide = np.ones([2, *[1] * len(shape)], np.float32)
+    one = {"one": 1.01, "wide one": wide}.get(miss, 1.0)
+    top = {"top": 1.01, "wide top": wide}.get(miss, 1.0)
+    power = g.Exp(x if miss == "sign" else g.Neg(x))
+    y = g.Div(spelt_out(g, top, x), combine(g, "Add", power, spelt_out(g, one, x)))
+    return g.Mul(x, y) if g.chance(0.3) else y
 
 
 def layer_norm_operator(g):
@@ -92,13 +136,18 @@ def spelt_softmax(g, x, axis, miss=None):
     keep = int(miss != "dropped")
     if miss or g.chance(0.8):
         kind = "ReduceMean" if miss == "mean" else "ReduceMax"
-        x = g.Sub(x, g.op(kind, x, [axis + 1 if miss == "max axis" else axis], keepdims=keep))
+        axes = [axis + 1 if miss == "max axis" else axis]
+        if keep and g.chance(0.4):
+            highest = g.Unsqueeze(g.Max(-np.inf, g.op(kind, x, axes, keepdims=0)), axes)
+        else:
+            highest = g.op(kind, x, axes, keepdims=keep)
+        x = g.Sub(x, spelt_out(g, highest, x))
     weights = g.Exp(x)
     summed = g.Exp(g.Neg(g.Abs(x))) if miss == "input" else weights
     total = g.ReduceSum(summed, [axis + 1 if miss == "sum axis" else axis], keepdims=keep)
     if g.chance(0.2):
         return g.Sub(x, g.Log(total))
-    return g.Div(weights, g.Add(total, 1.0) if miss == "offset" else total)
+    return g.Div(weights, spelt_out(g, g.Add(total, 1.0) if miss == "offset" else total, x))
 
 
 def softmax(g):
@@ -107,103 +156,6 @@ def softmax(g):
     if miss in ("dropped", "max axis", "sum axis"):
         x = g.exactly([shape[-1]] * 2)
     return spelt_softmax(g, x, g.one_of(-1, -1, 0), miss)
-
-
-def masked(g, scores):
-    shape = g.shape(scores)
-    form = g.below(6)
-    if form == 0:
-        return combine(g, "Add", scores, g.broadcastable(scores))
-    if form == 1:
-        keep = g.mask([shape[0], *[ONE] * (len(shape) - 2), shape[-1]][-len(shape) :])
-        hidden = g.Sub(1.0, g.Cast(keep, to=TensorProto.FLOAT))
-        return g.Add(scores, g.Mul(hidden, -20.0))
-    if form == 2:
-        return g.Where(g.mask(g.shrunk(shape)), scores, g.one_of(-1e4, -3.0, -3.4e38))
-    if form == 3:
-        rows = g.Unsqueeze(g.Range(0, g.size_of(scores, -2), 1), [1])
-        visible = g.LessOrEqual(g.Range(0, g.size_of(scores, -1), 1), g.Add(rows, g.below(2)))
-        return g.Where(visible, scores, -np.inf)
-    return scores
-
-
-def either_product(g, left, right):
-    """As written, or as the transpose of the product of the transposes, which einsums make."""
-    if g.chance(0.7):
-        return g.MatMul(left, right)
-    return swap_last_axes(g, g.MatMul(swap_last_axes(g, right), swap_last_axes(g, left)))
-
-
-def masked_in_another_order(g, scores):
-    order = sorted(range(len(g.shape(scores))), key=lambda _: g.below(100))
-    shuffled = masked(g, g.Transpose(scores, perm=order))
-    return g.Transpose(shuffled, perm=np.argsort(order).tolist())
-
-
-def attend(g, query, key_columns, value):
-    miss = flaw(g, "axis", "capped", "scale", "weights", "late scale")
-    scale = g.one_of(0.125, 0.3)
-    early = g.chance(0.3)
-    if early:
-        query, key_columns = g.Mul(query, scale**0.5), g.Mul(key_columns, scale**0.5)
-    scores = either_product(g, query, key_columns)
-    if not early:
-        scores = g.Div(scores, 1 / scale) if g.chance(0.5) else combine(g, "Mul", scores, scale)
-    if miss == "capped":
-        scores = g.Tanh(scores)
-    if miss == "scale":
-        scores = g.Mul(scores, g.broadcastable(scores))
-    scores = (masked if g.chance(0.7) else masked_in_another_order)(g, scores)
-    if miss == "late scale":
-        scores = g.Mul(scores, 0.5)
-    axis = -2 if miss == "axis" else -1
-    weights = g.Softmax(scores, axis=axis) if g.chance(0.8) else spelt_softmax(g, scores, axis)
-    if miss == "weights":
-        weights = g.Mul(weights, g.broadcastable(weights))
-    return either_product(g, weights, value)
-
-
-def attention(g):
-    query, shape = g.pick(rank=g.one_of(2, 3, 4, 4))
-    keys = g.one_of(shape[-2], g.dimension())
-    key = g.exactly([*g.shrunk(shape[:-2]), keys, shape[-1]])
-    value = g.exactly([*g.shrunk(shape[:-2]), keys, g.one_of(shape[-1], g.dimension())])
-    return attend(g, query, swap_last_axes(g, key), value)
-
-
-def attention_layer(g):
-    x, _ = g.pick(rank=3, fixed_axis=-1)
-    heads, width = g.one_of(1, 2, 3), g.one_of(4, 8, 16, 20)
-    batch, length = g.size_of(x, 0), g.size_of(x, 1)
-
-    def to_heads(order):
-        y = combine(g, "Add", project(g, x, heads * width), g.weight(heads * width))
-        y = g.Reshape(y, g.sizes(batch, length, heads, width), allowzero=1)
-        return g.Transpose(y, perm=order)
-
-    y = attend(g, to_heads([0, 2, 1, 3]), to_heads([0, 2, 3, 1]), to_heads([0, 2, 1, 3]))
-    y = g.Transpose(y, perm=[0, 2, 1, 3])
-    return g.Reshape(y, g.sizes(batch, length, heads * width), allowzero=1)
-
-
-def parallel_products(g):
-    miss = flaw(g, "bias shapes", "one bias", "activations", "batched", "run-time")
-    x, shape = g.pick(fixed_axis=-1)
-    results = []
-    for branch in range(g.one_of(2, 3, 4)):
-        columns = g.fixed_dimension()
-        if miss == "batched" and branch:
-            y = g.MatMul(x, g.weight(g.one_of(1, 2), *[1] * len(shape[2:]), shape[-1][0], 5))
-        elif miss == "run-time" and branch == 1:
-            y = g.MatMul(x, g.new_input([shape[-1], columns]))
-        else:
-            y = project(g, x, columns[0])
-        if miss == "bias shapes":
-            y = g.Add(y, g.broadcastable(y))
-        elif miss != "one bias" or branch == 1:
-            y = combine(g, "Add", y, g.weight(g.shape(y)[-1][0]))
-        results.append(activate(g, y) if miss == "activations" else y)
-    return [g.Relu(y) for y in results] if g.chance(0.4) else results
 
 
 def batch_norm(g):
@@ -225,6 +177,15 @@ def batch_norm(g):
     return epilogue(g, convolve(g, y) if miss == "before" else y)
 
 
+def wide_convolution(g):
+    """With the channels that Winograd's form needs, and at times a stride or a dilation."""
+    x = g.exactly([g.one_of(ONE, g.symbols[0]), fixed(32), g.symbols[1], g.one_of(*g.symbols[:2])])
+    options = {"kernel_shape": [3, 3], "pads": [g.one_of(1, 1, 2) for _ in range(4)]}
+    options |= {name: [g.one_of(1, 1, 1, 1, 2), 1] for name in ("strides", "dilations")}
+    weights = g.weight(g.one_of(32, 40), 32, 3, 3, scale=0.06)
+    return epilogue(g, g.Conv(x, weights, group=1, **options))
+
+
 def padded_window(g):
     """Only zeros, on the spatial axes, are the padding of a convolution; none are a max pool's."""
     x, shape = pick_image(g)
@@ -236,6 +197,5 @@ def padded_window(g):
     return g.MaxPool(padded, **geometry(g, len(shape) - 2))
 
 
-TRANSFORMERS = [layer_norm, layer_norm_operator, gelu, softmax, attention, attention_layer]
-TRANSFORMERS += [parallel_products]
-IMAGE_PATTERNS = [batch_norm, batch_norm, padded_window]
+ROW_PATTERNS = [layer_norm, jax_layer_norm, layer_norm_operator, softmax, gelu, sigmoid]
+IMAGE_PATTERNS = [batch_norm, batch_norm, padded_window, wide_convolution]

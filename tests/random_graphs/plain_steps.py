@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from growing_graph import ONE, fixed, is_fixed, require
+from growth import ONE, fixed, is_fixed, require
 
 ACTIVATIONS = ("Relu", "Sigmoid", "Tanh", "LeakyRelu", "HardSwish", "HardSigmoid", "Erf")
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1

@@ -1,113 +1,43 @@
-"""Seeded random ONNX models, each with inputs at several sizes and the outputs NumPy gives."""
+"""Seeded random graphs, each with inputs at several sizes and the outputs that NumPy gives.
+
+An even seed gives an ONNX model of float32 values, rich in what the optimiser looks for. An odd one
+gives a graph in the JSON form, which reaches every op and dtype.
+"""
 
 import itertools
+import json
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from onnx import TensorProto
 
-from growing_graph import TRIALS, GrowingGraph, require
-from integer_steps import INTEGERS
+import tvmb
+from control_steps import MIXES
+from growing_graph import GrowingGraph
+from growth import TRIALS, require
 from numpy_reference import run_model
-from pattern_steps import IMAGE_PATTERNS, TRANSFORMERS
-from plain_steps import COPIES, ELEMENTWISE, IMAGES, PRODUCTS, REDUCTIONS, VIEWS
-
-# ---- Branches and loops ----
-
-
-def grown_like(g, shape):
-    """Grows a region, and returns its last new value of this shape, or of this rank if an int."""
-    known = len(g.pool)
-    g.grow(EVERYTHING if g.depth < 3 else STRAIGHT, 1 + g.below(3))
-    for value in reversed(g.pool[known:]):
-        if shape in (g.shape(value), len(g.shape(value))):
-            return g.Identity(value)
-    raise ValueError("nothing of that shape")
-
-
-def condition(g, x):
-    form = g.below(4)
-    if form == 0:
-        return g.mask([])
-    if form == 1:
-        total = g.ReduceSum(x, list(range(len(g.shape(x)))), keepdims=0)
-        return g.Less(total, g.threshold(total))
-    if form == 2:
-        return g.Greater(g.size_of(x, -1), 4)
-    return g.Equal(g.Mod(g.size_of(x, 0), 2), 0)
-
-
-def branch(g):
-    x, shape = g.pick()
-    wanted = shape if g.in_loop or g.chance(0.5) else len(shape)
-
-    def build(region):
-        return region.Identity(x) if g.chance(0.2) else grown_like(region, wanted)
-
-    return g.choose(condition(g, x), build, build)
-
-
-def next_value(body, value, trip, may_grow):
-    shape = body.shape(value)
-    body.pool.append(value)
-    form = body.below(5)
-    if form == 0 and may_grow:
-        axis = body.below(len(shape))
-        return body.Concat(
-            value, body.Tanh(body.Slice(value, [-1], [2**62], [axis], [1])), axis=axis
-        )
-    if form == 1:
-        return body.Add(value, body.Cast(trip, to=TensorProto.FLOAT))
-    if form == 2:
-        odd = body.Equal(body.Mod(trip, 2), 1)
-        return body.choose(odd, lambda g: g.Neg(value), lambda g: grown_like(g, shape))
-    return body.Add(body.Mul(value, 0.5), body.Tanh(grown_like(body, shape)))
-
-
-def loop(g):
-    """Carries one or two values. One alone may grow, and two of one shape may change places."""
-    x, shape = g.pick()
-    starts = [x, g.exactly(shape)][: g.one_of(1, 2)]
-    body, trip = g.loop_body()
-    if g.chance(0.3):
-        body.outputs.clear()
-        body.output(body.Less(trip, g.below(3)), "bool")
-    carried = [body.input(g.fresh_name("carried"), [None] * len(shape)) for _ in starts]
-    for name, start in zip(carried, starts, strict=True):
-        body.define(name, g.arrays(start))
-    results = [next_value(body, name, trip, len(starts) == 1) for name in carried]
-    if len(starts) == 2 and g.chance(0.5):
-        results = [body.Identity(carried[1]), results[0]]
-    if g.chance(0.3):
-        results.append(body.Identity(g.one_of(*carried, *results)))
-    for result in results:
-        body.output(result)
-    limit = g.one_of(3, g.new_input([], lambda *_: np.int64(g.below(5))))
-    return g.Loop(limit, True, *starts, body=body.proto(), results=len(results))
-
-
-# ---- Whole graphs ----
-
-STRAIGHT = ELEMENTWISE + VIEWS + COPIES + REDUCTIONS + PRODUCTS + IMAGES
-STRAIGHT += TRANSFORMERS + IMAGE_PATTERNS + INTEGERS
-EVERYTHING = [*STRAIGHT, branch, branch, loop, loop]
-# Steps that meet in one graph are more likely to be fused with each other.
-MIXES = [
-    EVERYTHING,
-    ELEMENTWISE + VIEWS + REDUCTIONS,
-    ELEMENTWISE + VIEWS + COPIES + PRODUCTS,
-    TRANSFORMERS * 3 + PRODUCTS + VIEWS,
-    (IMAGES + IMAGE_PATTERNS) * 3 + ELEMENTWISE + VIEWS + COPIES,
-    [branch, loop] * 4 + ELEMENTWISE + PRODUCTS,
-    INTEGERS * 2 + VIEWS + COPIES + [branch, loop],
-]
+from typed_control_steps import TYPED_MIXES
+from typed_functions import widened
+from typed_graph import TypedGraph
+from typed_reference import TOLERANCES, Value, run_function
 
 
 @dataclass
 class Case:
-    model: onnx.ModelProto
-    trials: list  # pairs of inputs and expected outputs
+    model: onnx.ModelProto | dict
+    trials: list  # pairs of inputs and the Values expected
+
+    def module(self):
+        return (tvmb.from_json if isinstance(self.model, dict) else tvmb.from_onnx)(self.model)
+
+
+def error(actual, expected):
+    """The largest difference, as a share of the largest expected element or of 1."""
+    actual, expected = widened(actual), widened(expected)
+    return np.abs(actual - expected).max(initial=0) / np.abs(expected).max(initial=1)
+
+
+# ---- ONNX ----
 
 
 def names_used(graph):
@@ -127,14 +57,8 @@ def choose_outputs(g):
                 g.output(name)
 
 
-def error(actual, expected):
-    """The largest difference, as a share of the largest expected element or of 1."""
-    return np.abs(actual - expected).max(initial=0) / np.abs(expected).max(initial=1)
-
-
-def grow_case(seed, attempt):
-    g = GrowingGraph(seed=[seed, attempt])
-    g.grow(MIXES[seed % len(MIXES)], 1 + g.below(12))
+def grow_onnx_case(g, mix):
+    g.grow(mix, 1 + g.below(10))
     choose_outputs(g)
     require(g.outputs)
     case = Case(g.model(), [])
@@ -145,14 +69,39 @@ def grow_case(seed, attempt):
         with np.errstate(all="raise", under="ignore"):
             rounded = run_model(case.model, inputs, np.float32)
         require(all(error(*pair) < 5e-6 for pair in zip(rounded, expected, strict=True)))
+        values = [Value(y.astype(np.float32), TOLERANCES["f32"]) for y in expected]
+        case.trials.append((inputs, values))
+    return case
+
+
+# ---- The JSON form ----
+
+
+def grow_typed_case(g, mix):
+    g.grow(mix, 1 + g.below(14))
+    uses = json.dumps([{**node, "outputs": []} for node in g.nodes])
+    outputs = [name for name in g.pool if f'"{name}"' not in uses or g.chance(0.15)]
+    function = {"inputs": g.inputs, "nodes": g.initializers + g.nodes, "outputs": outputs}
+    case = Case({"tvmb": 1, "functions": [function]}, [])
+    for scope in g.scopes:
+        inputs = [scope[declared["name"]].array for declared in g.inputs]
+        expected = [scope[name] for name in outputs]
+        if any(value.tolerance for value in expected):
+            shaken = run_function(function, inputs, shaker=g.random)
+            for other, (array, tolerance) in zip(shaken, expected, strict=True):
+                require(not tolerance or error(other.array, array) < tolerance / 5)
         case.trials.append((inputs, expected))
     return case
 
 
 def random_case(seed):
-    """Passes over graphs that magnify rounding errors, so that one tolerance serves all."""
+    """Passes over graphs that magnify rounding errors, so that one tolerance serves a dtype."""
+    form, grow, mixes = [
+        (GrowingGraph, grow_onnx_case, MIXES),
+        (TypedGraph, grow_typed_case, TYPED_MIXES),
+    ][seed % 2]
     for attempt in itertools.count():
         try:
-            return grow_case(seed, attempt)
+            return grow(form(seed=[seed, attempt]), mixes[seed // 2 % len(mixes)])
         except (ValueError, FloatingPointError):
             continue

@@ -1,22 +1,34 @@
-"""Seeded random graphs give NumPy's result at every optimisation level and input size.
+"""Seeded random graphs give NumPy's result at every input size, however they are optimised.
 
 `--graphs N` sets how many, and `--first-graph SEED` where they start.
 """
 
+import functools
+import json
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import random_graph
 import tvmb
-from random_graph import error, random_case
 from support.running import reference_session, run
+from typed_functions import DTYPES, widened
 
-TOLERANCE = 1e-4  # the graphs are chosen so that float32 NumPy is within 5e-6
+DEFAULT_SEEDS = range(300)
+PASSES = [described.name for described in tvmb.passes()]
+random_case = functools.lru_cache(len(DEFAULT_SEEDS))(random_graph.random_case)
 
 
-def assert_matches(case, outputs, expected, where):
-    for value, actual, wanted in zip(case.model.graph.output, outputs, expected, strict=True):
-        assert actual.shape == wanted.shape, f"{value.name} {where}"
-        assert error(actual, wanted) < TOLERANCE, f"{value.name} {where}"
+def assert_matches(outputs, expected, where):
+    for number, (actual, (wanted, tolerance)) in enumerate(zip(outputs, expected, strict=True)):
+        place = f"output {number} {where}"
+        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), place
+        if tolerance:
+            assert random_graph.error(actual, wanted) < tolerance, place
+        else:
+            np.testing.assert_array_equal(widened(actual), widened(wanted), place)
 
 
 def scattered(array):
@@ -27,31 +39,42 @@ def scattered(array):
     return view
 
 
-def test_random_graph_matches_numpy(graph_seed):
+def assert_runs(case, executable, how):
+    vm = tvmb.VirtualMachine(executable)
+    for number, (inputs, expected) in enumerate(case.trials):
+        assert_matches(run(vm, *inputs), expected, f"{how}, trial {number}")
+    inputs, expected = case.trials[1]
+    assert_matches(run(vm, *map(scattered, inputs)), expected, f"{how}, on strided inputs")
+
+
+def test_random_graph_matches_numpy(graph_seed, tmp_path):
     case = random_case(graph_seed)
-    module = tvmb.from_onnx(case.model)
+    module = case.module()
     print(module)  # pytest shows it after a failure
     for level in (0, 1, 2):
-        vm = tvmb.VirtualMachine(tvmb.compile(module, opt_level=level))
-        for number, (inputs, expected) in enumerate(case.trials):
-            assert_matches(case, run(vm, *inputs), expected, f"at -O{level}, trial {number}")
-        inputs, expected = case.trials[0]
-        outputs = run(vm, *map(scattered, inputs))
-        assert_matches(case, outputs, expected, f"at -O{level}, on strided inputs")
+        assert_runs(case, tvmb.compile(module, opt_level=level), f"at -O{level}")
+
+    # Only when it is named does this pass take weights that are not constant, and move nodes.
+    shuffled = np.random.default_rng(graph_seed).choice(PASSES, 12).tolist()
+    for passes in (["combine-parallel-matmul"], shuffled):
+        assert_runs(case, tvmb.compile(module, passes=passes), f"after {passes}")
+
+    module.save(tmp_path / "graph.json")
+    again = tvmb.from_json(tmp_path / "graph.json")
+    assert again == module
+    assert hash(again) == hash(module)
 
 
 @pytest.mark.parametrize("seed", range(36))
 @pytest.mark.parametrize("level", [0, 2])
 def test_random_graph_survives_json_and_the_file_format(seed, level, tmp_path):
     case = random_case(seed)
-    tvmb.from_onnx(case.model).optimize(level).save(tmp_path / "graph.json")
+    case.module().optimize(level).save(tmp_path / "graph.json")
     tvmb.compile(tmp_path / "graph.json").save(tmp_path / "graph.tvmb")
-    vm = tvmb.VirtualMachine(tvmb.load(tmp_path / "graph.tvmb", verify_weights=True))
-    for number, (inputs, expected) in enumerate(case.trials):
-        assert_matches(case, run(vm, *inputs), expected, f"in trial {number}")
+    assert_runs(case, tvmb.load(tmp_path / "graph.tvmb", verify_weights=True), "from a file")
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(0, 72, 2))
 def test_the_reference_agrees_with_onnx_runtime(seed):
     """On the first trial only: ONNX Runtime is unreliable on empty tensors."""
     case = random_case(seed)
@@ -59,4 +82,44 @@ def test_the_reference_agrees_with_onnx_runtime(seed):
     inputs, expected = case.trials[0]
     names = [value.name for value in case.model.graph.input]
     outputs = session.run(None, dict(zip(names, inputs, strict=True)))
-    assert_matches(case, outputs, expected, "in ONNX Runtime")
+    assert_matches(outputs, expected, "in ONNX Runtime")
+
+
+def documented_ops():
+    """The first column of the manual's tables, which test_manual.c holds to the op table."""
+    docs = Path(__file__).parents[2] / "docs"
+    tables = re.findall(
+        r"^\| (?:op|functions) \|.*\n((?:\|.*\n)+)",
+        (docs / "ops.md").read_text() + (docs / "json.md").read_text(),
+        re.MULTILINE,
+    )
+    cells = [row.split("|")[1] for table in tables for row in table.splitlines()]
+    return {"if", "while", *re.findall(r"`(\w+)`", " ".join(cells))}
+
+
+def test_every_op_and_dtype_occurs():
+    """Only the compiler makes Winograd's form, which `test_every_pass_finds_work` sees it do."""
+    text = json.dumps([random_case(seed).model for seed in DEFAULT_SEEDS[1::2]])
+    absent = documented_ops() - set(re.findall(r'"op": "(\w+)"', text))
+    assert absent == {"conv_winograd"}
+    assert set(re.findall(r'"dtype": "(\w+)"', text)) == set(DTYPES)
+
+
+@pytest.mark.parametrize("form", [0, 1], ids=["onnx", "json"])
+@pytest.mark.parametrize("size", [0, 1])
+def test_symbolic_sizes_become_zero_and_one(form, size):
+    def has_such_an_axis(case):
+        shapes = [sum((x.shape for x in inputs), ()) for inputs, _ in case.trials]
+        return any(size in axis and max(axis) > 1 for axis in zip(*shapes, strict=True))
+
+    seeds = DEFAULT_SEEDS[form::2]
+    assert sum(has_such_an_axis(random_case(seed)) for seed in seeds) > len(seeds) / 10
+
+
+def test_every_pass_finds_work():
+    idle = set(PASSES)
+    for seed in DEFAULT_SEEDS:
+        module = random_case(seed).module()
+        whole = module.optimize()
+        idle = {name for name in idle if module.optimize(disable=[name]) == whole}
+    assert not idle
