@@ -12,8 +12,9 @@ import tvmb
 from support.running import assert_close, kernel_calls
 from support.torch_models import OTHERS, PUBLISHED
 
-# Batch and length. Dynamo compiles again for a size of 1, so only the export gets those.
-SIZES = [(3, 7), (2, 45), (4, 2)]
+# Batch and length. Dynamo ties together sizes that are equal at first, and compiles again for a
+# size of 1, so only the export gets those.
+SIZES = [(5, 7), (2, 45), (4, 2)]
 SINGLE = [(1, 1), (1, 130)]
 
 
