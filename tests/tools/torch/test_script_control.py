@@ -262,7 +262,7 @@ def test_a_dtype_or_rank_may_depend_on_the_path_until_an_operator_settles_it():
     def settled(x):
         y = x if x.sum() > 0 else x.sum(0).double()
         y += 1
-        return y.float().reshape(-1), y.dim()
+        return torch.stack([y, y * 2]).float().reshape(-1), y.dim()
 
     assert check(settled, *MATRICES).mutated == ["x"]
 

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from tvmb._error import Error
 from tvmb.torch._operands import as_tensor
 from tvmb.torch._script.aliasing import Cell, Read
 from tvmb.torch._script.control import is_run_time
@@ -44,9 +43,7 @@ def plain(state: State, value: Any) -> Any:
     """With lists as Python's."""
     if isinstance(value, Cell):
         value = state.load(value)
-    if isinstance(value, OneOf):
-        raise Error(value.form.reason, "unsupported")
-    if isinstance(usable(value), RunList | Maybe):
+    if isinstance(usable(value), RunList | Maybe | OneOf):
         raise unsupported("a list whose length or items only a run can tell, as an operand here,")
     if isinstance(value, list | tuple):
         return [plain(state, item) for item in value]

@@ -7,6 +7,7 @@ from typing import Any
 
 from tvmb._error import Error
 from tvmb.torch._script import containers, lists
+from tvmb.torch._script.aliasing import Cell
 from tvmb.torch._script.attributes import Importer
 from tvmb.torch._script.control import Trip, both, branch, compute, is_run_time, loop
 from tvmb.torch._script.decompose import NoLoweringError
@@ -110,11 +111,24 @@ class Interpreter:
                 return self._loop(node, _use(operands[0]), _use(operands[1]), operands[2:])
         return self._operator(node, list(map(_use, operands)))
 
-    def _for_each(self, node: Node, operands: list[Any], choice: Maybe | OneOf) -> Sequence[Any]:
+    def _items(self, operand: Any) -> list[Any]:
+        """Those of a fixed list."""
+        content = self.state.load(operand) if isinstance(operand, Cell) else None
+        return content if isinstance(content, list) else []
+
+    def _for_each(
+        self, node: Node, operands: list[Any], choice: Maybe | OneOf, *, in_lists: bool
+    ) -> Sequence[Any]:
         """Builds the operator for each thing that an operand may be."""
 
+        def replaced(operand: Any, value: Any) -> Any:
+            items = self._items(operand) if in_lists else []
+            if any(item is choice for item in items):
+                return lists.new_list(self.state, (replaced(item, value) for item in items))
+            return _use(value) if operand is choice else operand
+
         def given(value: Any) -> Sequence[Any]:
-            return self._operator(node, [_use(value) if x is choice else x for x in operands])
+            return self._operator(node, [replaced(operand, value) for operand in operands])
 
         if isinstance(choice, Maybe):
             test, first, second = choice.present, choice.value, None
@@ -125,9 +139,10 @@ class Interpreter:
     def _operator(self, node: Node, operands: list[Any]) -> Sequence[Any]:
         state = self.state
         handler = handler_for(state, node.kind, operands)
-        for operand in operands:
+        listed = [] if handler else [item for operand in operands for item in self._items(operand)]
+        for operand in (*operands, *listed):
             if isinstance(operand, OneOf) or (isinstance(operand, Maybe) and not handler):
-                return self._for_each(node, operands, operand)
+                return self._for_each(node, operands, operand, in_lists=not handler)
         if handler:
             result = handler(state, *operands)
         elif node.gives_tensors or any(isinstance(operand, Tensor) for operand in operands):
