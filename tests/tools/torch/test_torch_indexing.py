@@ -8,7 +8,7 @@ from core_calls import indices, mask
 
 import tvmb
 from support.torch_calls import Symbol, assert_call_matches, compile_call, each, run_call, tensor
-from support.torch_check import check_function, lower_function
+from support.torch_check import assert_equals_eager, check_function, lower_function, runner
 
 aten = torch.ops.aten
 BOUNDS = [None, -(2**63), -3, 0, 2, Symbol("n"), 2**63 - 1]
@@ -117,9 +117,15 @@ def test_a_run_fails_if_it_would_change_a_rank_or_a_count_of_results():
         run_call(compile_call(aten.chunk.default, tensor("n"), 3), torch.ones(4))
 
 
-def test_a_slice_of_one_element_of_a_dynamic_axis_can_be_squeezed():
-    inputs = [torch.randn(3, 4)], [torch.randn(2, 1)]
-    check_function(lambda x: x[:, -1:].squeeze(1), *inputs, dynamic=True)
+def test_a_slice_of_a_dynamic_axis_has_the_fixed_size_that_the_trace_gave_it():
+    def ends(x):
+        return x[:, -1:].squeeze(1), x[:, :2].unbind(1)
+
+    run = runner(lower_function(ends, [torch.randn(3, 4)], dynamic=True))
+    for x in (torch.randn(3, 4), torch.randn(1, 2)):
+        assert_equals_eager(run(x), ends(x))
+    with pytest.raises(tvmb.Error, match="not what the traced graph assumes"):
+        run(torch.randn(3, 1))
 
 
 def test_strided_views_follow_the_storage_or_are_refused():

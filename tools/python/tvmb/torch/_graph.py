@@ -1,6 +1,7 @@
 """Lowering a functional FX graph of ATen operators, node by node."""
 
 from collections.abc import Callable, Iterator, Sequence
+from numbers import Integral
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -85,11 +86,14 @@ class _Walk:
             raise Error(f"{source}: {error}", error.code) from None
 
     def simplest(self, size: Size, traced: object) -> Size:
-        """Where PyTorch has proved a formula to be a symbol or 1, takes that, and checks it."""
+        """Where PyTorch has proved a formula to be a symbol or fixed, takes that and checks it."""
         expression = traced.node.expr if isinstance(traced, torch.SymInt) else traced
-        if expression != 1 and not getattr(expression, "is_Symbol", False):
+        if isinstance(expression, Integral):
+            known: Size = int(expression)
+        elif getattr(expression, "is_Symbol", False):
+            known = self.symbols.setdefault(expression, size)
+        else:
             return size
-        known = 1 if expression == 1 else self.symbols.setdefault(expression, size)
         if isinstance(size, Dim) and size != known:
             self.b.check(size, "equal", known, "a size is not what the traced graph assumes")
             return known

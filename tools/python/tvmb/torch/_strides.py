@@ -46,7 +46,7 @@ def _locate(
 ) -> tuple[list[int], int] | None:
     """The storage order of x, and the position in it of the view's first element."""
     order = _storage_order(x.shape, x.stride())
-    first = 0 if offset is None else offset - x.storage_offset()
+    first: Any = 0 if offset is None else offset - x.storage_offset()
     last = first + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
     outside = statically_known_true(first < 0) or statically_known_true(last >= x.numel())
     if order is None or (outside and not statically_known_true(prod(sizes) == 0)):

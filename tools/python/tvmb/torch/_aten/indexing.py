@@ -9,7 +9,7 @@ from tvmb._error import Error
 from tvmb.torch._builder import Builder
 from tvmb.torch._operands import broadcast_shape, convert
 from tvmb.torch._table import lowers
-from tvmb.torch._values import Size, Value
+from tvmb.torch._values import Size, Value, unsupported
 
 aten = torch.ops.aten
 
@@ -77,7 +77,9 @@ def _is_mask(index: Value) -> bool:
 
 
 def _require_fit(x: Value, mask: Value, first: int) -> None:
-    if first + max(mask.rank, 1) > x.rank:
+    if not mask.rank:
+        raise unsupported("indexing by a mask of rank 0")
+    if first + mask.rank > x.rank:
         raise Error(f"too many indices for a tensor of rank {x.rank}", "invalid_model")
     for size, indexed in zip(mask.shape, x.shape[first:], strict=False):
         x.builder.check(

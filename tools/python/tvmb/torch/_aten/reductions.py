@@ -8,7 +8,7 @@ import torch
 from tvmb.torch._builder import Builder
 from tvmb.torch._operands import along, axes_of, axis_of, convert, widen, with_an_axis
 from tvmb.torch._table import lowers
-from tvmb.torch._values import Scalar, Value, product
+from tvmb.torch._values import Scalar, Value, product, tensor_of
 
 aten = torch.ops.aten
 
@@ -136,6 +136,25 @@ def cumsum(b: Builder, x: Value, dim: int, *, dtype: torch.dtype | None) -> Valu
 @lowers(aten.cumprod)
 def cumprod(b: Builder, x: Value, dim: int, *, dtype: torch.dtype | None) -> Value:
     return _cumulate(_accumulated(x, dtype), "product", dim)
+
+
+@lowers(aten.logcumsumexp)
+def log_cumsum_exp(b: Builder, x: Value, dim: int) -> Value:
+    """No one shift keeps every prefix in range, so each trip merges spans in pairs."""
+    axis, start = axis_of(dim, x.rank), widen(with_an_axis(x))
+    size = start.shape[axis]
+
+    def double(total: Value, span: Value) -> list[Value]:
+        sources = b.iota(size) - span
+        earlier = b.op("take", total, sources, axis=axis, bounds="clamp")
+        high, low = total.apply("maximum", earlier), total.apply("minimum", earlier)
+        gap = b.select(high.apply("equal", low), 0, low - high)
+        merged = high + gap.apply("exp").apply("log1p")
+        complete = along(sources < 0, axis, x.rank)
+        return [span * 2 < size, b.select(complete, total, merged), span * 2]
+
+    one = b.scalar(1, torch.int64)
+    return tensor_of(b.loop(one < size, [start, one], double)[0]).reshape(x.shape).cast(x.dtype)
 
 
 def _define_running_extreme(kind: str) -> None:

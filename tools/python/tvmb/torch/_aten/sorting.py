@@ -3,7 +3,7 @@
 import torch
 
 from tvmb.torch._builder import Builder
-from tvmb.torch._operands import axis_of, promote, with_an_axis
+from tvmb.torch._operands import along, axis_of, promote, with_an_axis
 from tvmb.torch._table import lowers
 from tvmb.torch._values import Operand, Size, Value, tensor_of
 
@@ -28,6 +28,11 @@ def sort(
 # ---- Order statistics ----
 
 
+def _pick(ordered: list[Value], places: Value, axis: int, keepdim: bool) -> list[Value]:
+    chosen = [places.builder.op("take_along", each, places, axis=axis) for each in ordered]
+    return [each if keepdim else each.squeeze(axis) for each in chosen]
+
+
 @lowers(aten.kthvalue)
 def kth_smallest(b: Builder, x: Value, k: Size, dim: int, keepdim: bool) -> list[Value]:
     axis, smallest = axis_of(dim, x.rank), top_k(b, x, k, dim, False, True)
@@ -35,6 +40,20 @@ def kth_smallest(b: Builder, x: Value, k: Size, dim: int, keepdim: bool) -> list
         return smallest
     chosen = [each.slice(axis, k - 1, 1) for each in smallest]
     return [each if keepdim else each.squeeze(axis) for each in chosen]
+
+
+@lowers(aten.mode)
+def mode(b: Builder, x: Value, dim: int, keepdim: bool) -> list[Value]:
+    """The smallest of the commonest values, and where it stands last."""
+    axis, ordered = axis_of(dim, x.rank), sort(b, x, dim)
+    if not x.rank:
+        return ordered
+    steps = b.iota(x.shape[axis])
+    previous = b.op("take", ordered[0], steps - 1, axis=axis, bounds="clamp")
+    places = along(steps, axis, x.rank)
+    starts = b.select(ordered[0].apply("equal", previous), 0, places)
+    run_lengths = places - b.op("cumulate", starts, kind="max", axis=axis)
+    return _pick(ordered, b.op("arg_reduce", run_lengths, axis=axis), axis, keepdim)
 
 
 def _define_median(name: str) -> None:
@@ -48,8 +67,7 @@ def _define_median(name: str) -> None:
         middle = (numbers - 1) / 2
         if name == "median":
             middle = b.select(numbers < x.shape[axis], numbers, middle)
-        chosen = [b.op("take_along", each, middle, axis=axis) for each in ordered]
-        return [each if keepdim else each.squeeze(axis) for each in chosen]
+        return _pick(ordered, middle, axis, keepdim)
 
     @lowers(getattr(aten, name))
     def overall(b: Builder, x: Value) -> Value:

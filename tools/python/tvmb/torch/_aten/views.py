@@ -1,11 +1,11 @@
-"""Views of all of a tensor's elements: in another shape, in another order, or repeated."""
+"""Views of all of a tensor's elements: in another shape, dtype or order, or repeated."""
 
 from collections.abc import Sequence
 
 import torch
 
 from tvmb._error import Error
-from tvmb.torch._builder import Builder
+from tvmb.torch._builder import DTYPES, Builder
 from tvmb.torch._operands import axes_of, axis_of, broadcast_shape
 from tvmb.torch._table import lowers
 from tvmb.torch._values import Size, Value, product
@@ -66,6 +66,33 @@ def _is_squeezed(b: Builder, size: Size) -> bool:
 def squeeze(b: Builder, x: Value, dims: int | Sequence[int] | None = None) -> Value:
     axes = range(x.rank) if dims is None else axes_of(dims, x.rank)
     return x.squeeze(*(axis for axis in axes if _is_squeezed(b, x.shape[axis])))
+
+
+# ---- Bits ----
+
+_UNSIGNED = {1: torch.uint8, 2: torch.uint16, 4: torch.uint32, 8: torch.uint64}
+
+
+def _bitcast(x: Value, dtype: torch.dtype) -> Value:
+    logical = torch.bool in (x.dtype, dtype)
+    return x.cast(dtype) if logical else x.builder.op("bitcast", x, dtype=dtype)
+
+
+@lowers(aten.view.dtype, aten.view_copy.dtype)
+def view_as_dtype(b: Builder, x: Value, dtype: torch.dtype) -> Value:
+    """Elements are split or joined along the last axis, with the lowest bytes first."""
+    old, new = x.dtype.itemsize, dtype.itemsize
+    if old == new or dtype not in DTYPES:
+        return _bitcast(x, dtype)
+    narrow, wide = sorted((old, new))
+    bits = _bitcast(x, _UNSIGNED[old]).cast(_UNSIGNED[wide])
+    shifts = b.iota(wide // narrow, bits.dtype) * (8 * narrow)
+    if old > new:
+        bits = bits.unsqueeze(x.rank).apply("shift_right", shifts).flatten(x.rank - 1, x.rank + 1)
+    else:
+        parts = unflatten(b, bits, -1, [-1, wide // narrow])
+        bits = parts.apply("shift_left", shifts).reduce("sum", [x.rank]).squeeze(x.rank)
+    return _bitcast(bits.cast(_UNSIGNED[new]), dtype)
 
 
 # ---- Orders ----
