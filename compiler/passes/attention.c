@@ -331,9 +331,26 @@ static ir_value *replace_path(ir_builder *b, const attention_path *path)
     return last->side ? swap_last_axes(b, result) : result;
 }
 
+/* For a kernel that a front end asked for, on queries or keys that it had scaled itself. */
+static ir_value *absorb_scales(ir_builder *b, const ir_node *node)
+{
+    attention_attributes attention = *(const attention_attributes *)node->attributes;
+    ir_value *inputs[4];
+    bool changed = false;
+    for (int i = 0; i < node->input_count; i++) {
+        inputs[i] = node->inputs[i];
+        if (i < 2)
+            inputs[i] = without_scale(b, inputs[i], &attention.scale, MAX_SCORE_STEPS);
+        changed |= inputs[i] != node->inputs[i];
+    }
+    return changed ? ir_emit(b, OP_ATTENTION, &attention, inputs, node->input_count) : NULL;
+}
+
 static ir_value *recognize(ir_builder *b, ir_node *node, void *state)
 {
     (void)state;
+    if (node->op == OP_ATTENTION)
+        return absorb_scales(b, node);
     for (int side = 0; node->op == OP_MATMUL && side < 2; side++) {
         attention_path path;
         /* With constant keys or values these are dense layers, whose weights are better packed. */

@@ -7,7 +7,7 @@ from torch.export import Dim
 
 import tvmb
 from support.running import kernel_calls
-from support.torch_check import assert_equals_eager, check_function
+from support.torch_check import assert_equals_eager, check_function, lower_function
 
 LIMITS = {"rtol": 1e-5, "atol": 1e-5}
 
@@ -48,6 +48,16 @@ def test_pytorchs_own_encoder_gets_the_fused_kernels():
 
     calls = assert_exports(Encoder(), [0, 1], padded(3, 5), padded(2, 9), padded(1, 1))
     assert (calls.count("attention"), calls.count("norm"), calls.count("matmul")) == (2, 4, 8)
+
+
+def test_attention_takes_over_a_scale_on_its_queries():
+    def attend(x, y):
+        queries = (x * 0.3).unflatten(2, (2, 4)).transpose(1, 2)
+        return nn.functional.scaled_dot_product_attention(queries, y, y).transpose(1, 2)
+
+    inputs = torch.randn(3, 5, 8), torch.randn(3, 2, 7, 4)
+    check_function(attend, inputs, **LIMITS)
+    assert "multiply" not in str(lower_function(attend, inputs).optimize())
 
 
 def test_fourier_transforms():
