@@ -25,7 +25,8 @@ class _Compiled:
 
 
 def open_torch(repository: str, backend: str, folder: Path, threads: int) -> Call:
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / backend)  # so that the first call is cold
+    for cache in ("TORCHINDUCTOR_CACHE_DIR", "TVMB_CACHE_DIR"):  # so that the first call is cold
+        os.environ[cache] = str(folder / backend / cache)
     import torch
     import transformers
 

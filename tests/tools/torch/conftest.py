@@ -7,6 +7,13 @@ import tvmb
 from tvmb.torch import _weights
 
 
+@pytest.fixture(autouse=True)
+def graph_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("graphs")
+    monkeypatch.setenv("TVMB_CACHE_DIR", str(folder))
+    return folder
+
+
 @pytest.fixture
 def fresh_dynamo():
     torch.compiler.reset()

@@ -9,11 +9,13 @@ from typing import Any, NoReturn
 import torch
 from torch._dynamo.backends import registry
 from torch._dynamo.exc import RestartAnalysis
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.autograd import forward_ad
 from torch.fx import GraphModule
 
 from tvmb._error import Error
 from tvmb.torch._builder import Builder
+from tvmb.torch._cache import Translation, entry_for
 from tvmb.torch._draws import decompositions_to_draws
 from tvmb.torch._floats import model_floats_fixed
 from tvmb.torch._functional import Functional, Runner, lower_function, trace
@@ -51,18 +53,47 @@ def _fail(error: Error, *args: Any) -> NoReturn:
     raise Error(str(error), error.code) from error.__cause__
 
 
+def _translate(captured: GraphModule, functional: Functional) -> Translation:
+    split = Split(functional)
+    require_lowerings(split.core)
+    inputs, captured_inputs = placeholders(split.core), placeholders(captured)
+    positions = {node: position for position, node in enumerate(inputs)}
+    names = {
+        node: node.name if (origin := argument_of(node)) is None else captured_inputs[origin].name
+        for node in inputs
+        if node.users or not torch.is_tensor(node.meta["val"])
+    }
+    b = Builder()
+    taken, results = lower_function(b, "main", split.core, names)
+    for index, result in enumerate(results):
+        b.output(f"output_{index}", as_tensor(b, result))
+    fixed = {
+        positions[node]: origin
+        for node in taken
+        if (origin := argument_of(node)) is not None
+        and torch.is_tensor(traced := node.meta["val"])
+        and all(isinstance(size, int) for size in traced.shape)
+    }
+    named = {positions[node]: names[node] for node in taken}
+    return Translation(b.finish(), named, fixed, split.shell, split.draws)
+
+
 class _Compilation:
     """Makes what runs one captured graph. Only what it returns is kept."""
 
     def __init__(self, captured: GraphModule, examples: Sequence[Any], opt_level: int) -> None:
         self.captured, self.examples, self.opt_level = captured, examples, opt_level
+        self.entry = entry_for(captured, examples)
         self.written: list[int] = []
         self.merges_inputs = self.draws = False
 
     def compile(self) -> Runner:
-        run = trace(
-            self.captured, self.examples, decompositions_to_draws(), self._compile_functional
-        )
+        if self.entry and (translation := self.entry.load()):
+            run = self._bind(translation)
+        else:
+            run = trace(
+                self.captured, self.examples, decompositions_to_draws(), self._compile_functional
+            )
         if not records_history(self.captured, self.written):
             return run
         if self.merges_inputs:
@@ -75,42 +106,25 @@ class _Compilation:
             position = argument_of(node) if merged is None else getattr(merged, "idx", None)
             self.written += [] if position is None else [position]
             self.merges_inputs |= merged is not None
-        split = Split(functional)
-        self.draws = split.draws
-        require_lowerings(split.core)
-        return partial(split.shell, self._compile_core(split.core))
+        translation = _translate(self.captured, functional)
+        if self.entry and functional.complete:
+            self.entry.store(translation)
+        return self._bind(translation)
 
-    def _compile_core(self, core: GraphModule) -> BoundFunction:
-        captured_inputs = placeholders(self.captured)
-        origins = {node: argument_of(node) for node in placeholders(core)}
-        positions = {node: position for position, node in enumerate(origins)}
-        names = {
-            node: node.name if origin is None else captured_inputs[origin].name
-            for node, origin in origins.items()
-            if node.users or not torch.is_tensor(node.meta["val"])
-        }
-        b = Builder()
-        taken, results = lower_function(b, "main", core, names)
-        for index, result in enumerate(results):
-            b.output(f"output_{index}", as_tensor(b, result))
-
+    def _bind(self, translation: Translation) -> Runner:
+        self.draws = translation.draws
+        inputs = placeholders(self.captured)
         weights = {
-            positions[node]: self.examples[origin]
-            for node in taken
-            if (origin := origins[node]) is not None
-            and origin not in self.written
-            and is_weight(captured_inputs[origin], self.examples[origin])
-            and all(isinstance(size, int) for size in node.meta["val"].shape)
+            position: self.examples[origin]
+            for position, origin in translation.fixed.items()
+            if origin not in self.written and is_weight(inputs[origin], self.examples[origin])
         }
-        function = BoundFunction(
-            b.finish(),
-            {positions[node]: names[node] for node in taken},
-            sorted(weights, key=lambda position: -weights[position].nbytes),
-            self.opt_level,
-        )
+        largest_first = sorted(weights, key=lambda position: -weights[position].nbytes)
+        function = BoundFunction(translation.core, translation.names, largest_first, self.opt_level)
         # Compiling now lets a refusal by the compiler fall back like any other.
-        function.machines_for([weights.get(position) for position in positions.values()])
-        return function
+        with unset_fake_temporarily():
+            function.machines_for([weights.get(at) for at in range(max(weights, default=-1) + 1)])
+        return translation.runner(function)
 
 
 class _Guarded:
@@ -164,9 +178,9 @@ def backend(
     except Error as error:
         return partial(_fail, error)
     eager = _Eager(captured, strict=chosen.strict)
-    compilation = _Compilation(captured, examples, chosen.opt_level)
     try:
         with model_floats_fixed(captured):
+            compilation = _Compilation(captured, examples, chosen.opt_level)
             compiled = compilation.compile()
     except RestartAnalysis:
         raise

@@ -20,7 +20,7 @@ from tvmb.torch._expressions import expression_of
 from tvmb.torch._graph import lower_graph, require_lowerings, source_of
 from tvmb.torch._inputs import Inputs
 from tvmb.torch._pure import trace_if_pure
-from tvmb.torch._traced import placeholders
+from tvmb.torch._traced import argument_of, placeholders
 from tvmb.torch._values import unsupported
 
 # Takes a graph's inputs by position, and returns its outputs.
@@ -35,9 +35,11 @@ class Functional:
     written: Sequence[Node] = ()
     # The outputs that alias an input, and whether AOTAutograd needs their strides to rebuild them.
     aliases: Mapping[int, bool] = field(default_factory=dict)
+    # Whether it does all that the captured graph does, with no code round it.
+    complete: bool = True
 
 
-def _with_facts(graph: GraphModule, facts: ViewAndMutationMeta) -> Functional:
+def _with_facts(graph: GraphModule, facts: ViewAndMutationMeta, input_count: int) -> Functional:
     if facts.tokens:  # an operator has an effect, such as printing
         require_lowerings(graph)
     if any(info.mutates_metadata for info in facts.input_info):
@@ -49,7 +51,15 @@ def _with_facts(graph: GraphModule, facts: ViewAndMutationMeta) -> Functional:
         elif info.output_type == OutputType.alias_of_input:
             views = info.view_meta_sequence
             aliases[index] = not views or any(view.has_symbolic_inputs for view in views.sequence)
-    return Functional(graph, [inputs[at] for at in facts.mutated_inp_runtime_indices], aliases)
+    complete = (
+        [argument_of(node) for node in inputs] == list(range(input_count))
+        and not any(info.mutates_data for info in facts.input_info)
+        and all(info.output_type == OutputType.non_alias for info in facts.output_info)
+        and facts.grad_enabled_mutation is None
+        and not facts.tokens
+    )
+    written = [inputs[at] for at in facts.mutated_inp_runtime_indices]
+    return Functional(graph, written, aliases, complete)
 
 
 def _require_plain(example: object) -> None:
@@ -97,7 +107,7 @@ def trace(
     def compile_inference(gm: GraphModule, example_inputs: object) -> Runner:
         facts = TracingContext.get().fw_metadata
         assert facts is not None
-        return compile_functional(_with_facts(gm, facts))
+        return compile_functional(_with_facts(gm, facts, len(examples)))
 
     def refuse_training(gm: GraphModule, example_inputs: object) -> Runner:
         raise unsupported("a graph that makes a tensor require a gradient")

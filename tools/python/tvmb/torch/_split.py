@@ -14,14 +14,16 @@ import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node, Proxy
 from torch.fx.experimental.symbolic_shapes import optimization_hint
+from torch.fx.graph_module import _format_import_block
 from torch.fx.node import map_arg
 from torch.fx.proxy import GraphAppendingTracer
+from torch.package import sys_importer
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 from tvmb.torch._draws import DRAWS, EAGER_DRAWS, is_random
 from tvmb.torch._expressions import expression_of
-from tvmb.torch._functional import Functional, Runner
+from tvmb.torch._functional import Functional
 from tvmb.torch._graph import source_of
 from tvmb.torch._traced import placeholders, results_of, storage_of
 from tvmb.torch._values import unsupported
@@ -60,8 +62,8 @@ def _is_view(node: Node) -> bool:
 class Split:
     """Turns the functional graph into the core, in place. Its results are tensors or numbers.
 
-    `shell(core, *inputs)` does what the functional graph did. It calls `core` with the inputs and
-    then the draws, and takes from it a tensor for each result.
+    `shell` is the source of `forward(self, core, *inputs)`, which does what the functional graph
+    did. It calls `core` with the inputs and then the draws, and takes a tensor for each result.
     """
 
     def __init__(self, functional: Functional) -> None:
@@ -84,7 +86,8 @@ class Split:
         self.core.graph.eliminate_dead_code()
         with self._shell.inserting_before(self._call):
             self._call.args = (run_core, *map(self._as_real, placeholders(self.core)))
-        self.shell: Runner = GraphModule({}, self._shell).forward
+        code = self._shell.python_code("self")
+        self.shell: str = _format_import_block(code.globals, sys_importer) + code.src
 
     def _take_input(self, node: Node) -> None:
         self._copies[node] = self._shell.placeholder(node.name)
@@ -107,7 +110,8 @@ class Split:
 
     def _as_real(self, node: Node) -> Node:
         """What the shell passes for an input of the core. Complex numbers cross as pairs."""
-        traced, given = node.meta.get("val"), self._copies[node]
+        traced = node.meta.get("val")
+        given: Node = self._copies[node]
         if not isinstance(traced, torch.Tensor) or not traced.is_complex():
             return given
         with self.core.graph.inserting_after(placeholders(self.core)[-1]):

@@ -18,6 +18,7 @@ from torch._C import _to_dlpack
 
 from tvmb._compile import compile
 from tvmb._module import Module
+from tvmb._tuning import TuningRecords
 from tvmb.torch._machines import Machines, picker
 from tvmb.torch._overlaps import extent_of
 
@@ -29,6 +30,7 @@ MOST_MODELS = 64  # for one graph, which may serve each layer of a large model
 MOST_FLEETING_MODELS = 4  # once this many have died unsettled, a new one must settle first
 SAMPLE_BYTES = 64  # one cache line of each weight
 
+_UNTUNED = TuningRecords()  # a block's records go to its VMs, so that they end with it
 _address_of = Tensor.data_ptr
 _version_of = attrgetter("_version")
 
@@ -142,7 +144,7 @@ class BoundFunction:
 
     @cached_property
     def _unbound(self) -> Machines:
-        return Machines(compile(self._module, opt_level=self._opt_level), list(self._names))
+        return self._machines(self._module, list(self._names))
 
     def _renew(self, args: Sequence[Any]) -> Machines:
         with self._lock:
@@ -187,10 +189,11 @@ class BoundFunction:
 
     def _compile(self, args: Sequence[Any], bound: Collection[int]) -> Machines:
         constants = {self._names[position]: _to_dlpack(args[position]) for position in bound}
-        executable = compile(self._module.bind(**constants), opt_level=self._opt_level)
-        return Machines(
-            executable, [at for at, name in self._names.items() if name not in constants]
-        )
+        inputs = [at for at, name in self._names.items() if name not in constants]
+        return self._machines(self._module.bind(**constants), inputs)
+
+    def _machines(self, module: Module, inputs: Sequence[int]) -> Machines:
+        return Machines(compile(module, opt_level=self._opt_level, tuning=_UNTUNED), inputs)
 
     def drop(self, key: int) -> None:
         model = self._models.pop(key, None)
