@@ -10,6 +10,7 @@ import models
 import tvmb
 from rows import normal
 from support.running import (
+    assert_attention_reads_one_product,
     assert_close,
     assert_matches_under_each_isa,
     kernel_calls,
@@ -60,6 +61,11 @@ def test_minilm_has_few_kernel_calls_and_none_for_shapes():
     # The three embeddings, their sum and the mask are all the other work that the model has.
     others = Counter(op for op in calls if op not in ("matmul", "attention", "norm"))
     assert others <= Counter(gather=3, map=2)
+
+
+def test_minilms_q_k_and_v_are_one_product_whose_split_copies_nothing():
+    feed = minilm_tokens(2, 9)
+    assert_attention_reads_one_product(models.path("minilm"), feed, MINILM_LAYERS, 12, 32)
 
 
 @pytest.mark.parametrize("name", ["resnet50", "mobilenetv2"])

@@ -7,7 +7,13 @@ import pytest
 
 import tvmb
 from rows import normal
-from support.running import assert_close, assert_matches_under_each_isa, kernel_calls, run
+from support.running import (
+    assert_attention_reads_one_product,
+    assert_close,
+    assert_matches_under_each_isa,
+    kernel_calls,
+    run,
+)
 from support.small_models import Bert, ResNet, padded_tokens
 
 TOKENS = [padded_tokens(*size) for size in [(1, 1), (3, 7), (1, 64), (5, 33), (2, 150), (9, 2)]]
@@ -53,6 +59,10 @@ def test_compiling_twice_gives_the_same_bytes(name, tmp_path):
 def test_an_encoder_layer_is_four_products_two_norms_and_attention():
     two, three = (Counter(kernel_calls(tvmb.compile(Bert(layers).model()))) for layers in (2, 3))
     assert three - two == {"matmul": 4, "norm": 2, "attention": 1}
+
+
+def test_q_k_and_v_are_one_product_whose_split_copies_nothing():
+    assert_attention_reads_one_product(CASES["bert"][0], padded_tokens(3, 7), 2, 3, 16)
 
 
 def test_batch_norms_activations_and_residuals_vanish_into_convolutions():

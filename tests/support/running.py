@@ -1,5 +1,6 @@
 """Runs models in tvmb and in ONNX Runtime, and compares them."""
 
+import itertools
 import multiprocessing
 import os
 import re
@@ -50,6 +51,22 @@ def assert_close(outputs, expected, tolerance=1e-4, relative=True):
 def kernel_calls(executable):
     """The op of each instruction that calls a kernel, in order."""
     return re.findall(r"^ *\d+ .*\bk\d+:(\w+)", executable.disassemble(), re.MULTILINE)
+
+
+def assert_attention_reads_one_product(model, feed, layers, heads, head_width):
+    """In each layer, Q, K and V are views of the product that has just run: they have its rows."""
+    vm = machine(model)
+    vm.set_input("main", **feed)
+    calls = [call.workload for call in vm.trace("main")]
+    (batch, length), width = feed["input_ids"].shape, heads * head_width
+    product = f"matmul(f32[{batch}, {length}, {width}], f32[{width}, {3 * width}] panels, "
+    strides = [length * 3 * width, 3 * width, head_width, 1]
+    view = f"f32{[batch, length, heads, head_width]} strides {strides}, "
+    pairs = [pair for pair in itertools.pairwise(calls) if pair[1].startswith("attention(")]
+    assert len(pairs) == layers
+    for before, attention in pairs:
+        assert before.startswith(product)
+        assert attention.startswith("attention(" + 3 * view)
 
 
 def run_in_new_process(function, *arguments, **environment):
