@@ -158,6 +158,11 @@ static ir_value *bias_after(combiner *c, const ir_value *product)
     if (ir_function_of(sum) != FN_ADD)
         return NULL;
     ir_value *bias = sum->inputs[sum->inputs[0] == product];
+    /* StableHLO spells out what the sum would do by itself. */
+    while (bias->node && bias->node->op == IR_BROADCAST) {
+        follow_replacements(bias->node->inputs, 1);
+        bias = bias->node->inputs[0];
+    }
     for (int axis = 0; axis < bias->rank - 1; axis++) {
         if (bias->shape[axis] != 1)
             return NULL;

@@ -7,6 +7,7 @@ import pytest
 
 import tvmb
 from support.json_graphs import graph, node, tensor
+from support.onnx_text import assert_same, noise
 from support.running import run
 
 PASS = "combine-parallel-matmul"
@@ -142,6 +143,24 @@ def test_biases_join_only_if_every_one_can(a, b, joins):
 def test_biases_of_symbolic_width_join():
     case = Case(BIASED.replace("s", "y"), x=["m", 4], v=[4, "p"], w=[4, "q"], a=["p"], b=["q"])
     assert case.after() == "concat matmul:p+q concat add slice slice"
+
+
+def test_biases_join_through_the_broadcasts_that_stablehlo_writes():
+    text = """func.func @main(%x: tensor<3x4xf32>, %v: tensor<4x3xf32>, %w: tensor<4x3xf32>,
+        %a: tensor<3xf32>) -> (tensor<3x3xf32>, tensor<3x3xf32>) {
+      %p = stablehlo.dot %x, %v : (tensor<3x4xf32>, tensor<4x3xf32>) -> tensor<3x3xf32>
+      %q = stablehlo.dot %x, %w : (tensor<3x4xf32>, tensor<4x3xf32>) -> tensor<3x3xf32>
+      %b = stablehlo.broadcast_in_dim %a, dims = [AXIS] : (tensor<3xf32>) -> tensor<3x3xf32>
+      %y = stablehlo.add %p, %b : tensor<3x3xf32>
+      %z = stablehlo.add %q, %b : tensor<3x3xf32>
+      return %y, %z : tensor<3x3xf32>, tensor<3x3xf32>
+    }"""
+    x, v, a = noise(3, 4), noise(4, 3), noise(3)
+    for axis, bias, sums in [("1", a, 1), ("0", a[:, None], 2)]:
+        module = tvmb.from_stablehlo(text.replace("AXIS", axis))
+        assert str(module.optimize(passes=PASS)).count("add(") == sums
+        vm = tvmb.VirtualMachine(tvmb.compile(module, passes=PASS))
+        assert_same(run(vm, x, v, -v, a), [bias + x @ v, bias - x @ v])
 
 
 def test_a_branch_without_a_bias_keeps_the_others_out():
