@@ -3,9 +3,9 @@
 #include "kernels/registry/tuning.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <tvmb/compiler.h>
+#include <unistd.h>
 
 enum {
     RECORD_VERSION = 1
@@ -15,8 +15,9 @@ enum {
 
 typedef struct reading {
     arena memory;
-    tvmb_tuning *tuning;
+    tvmb_tuning *tuning; /* NULL to check the file and keep nothing */
     const char *path;
+    byte_span content;
     byte_span line;
 } reading;
 
@@ -54,7 +55,8 @@ static void read_record(reading *job, const field *entry)
     const field *knobs = field_optional(entry, "knobs");
     if (knobs)
         read_knobs(knobs, &record);
-    arena_check(&job->memory, tuning_add(job->tuning, &record));
+    if (job->tuning)
+        arena_check(&job->memory, tuning_add(job->tuning, &record));
 }
 
 static void read_line(void *argument)
@@ -73,7 +75,7 @@ static bool is_blank(byte_span line)
 static void read_file(void *argument)
 {
     reading *job = argument;
-    byte_span rest = arena_map_file(&job->memory, job->path);
+    byte_span rest = job->content = arena_map_file(&job->memory, job->path);
     for (size_t number = 1; rest.size; number++) {
         const uint8_t *end = memchr(rest.data, '\n', rest.size);
         job->line = (byte_span){rest.data, end ? (size_t)(end - rest.data) : rest.size};
@@ -123,15 +125,33 @@ static void write_record(text *out, const tuning_record *record)
     text_append(out, "}\n");
 }
 
-tvmb_status tvmb_tuning_save(const tvmb_tuning *tuning, const char *path)
+typedef struct appending {
+    reading earlier;
+    const tvmb_tuning *added;
+} appending;
+
+/* The earlier lines are only checked: writing them anew would drop the keys that we do not know. */
+static void append_to_file(void *argument)
 {
+    appending *job = argument;
+    arena *memory = &job->earlier.memory;
+    if (access(job->earlier.path, F_OK) == 0)
+        read_file(&job->earlier);
+    byte_span parts[2] = {job->earlier.content};
+
     text out = {0};
-    for (size_t i = 0; i < tuning->count; i++)
-        write_record(&out, &tuning->records[i]);
-    char *content;
-    TRY(text_finish(&out, &content));
-    tvmb_status status =
-        file_replace(path, &(byte_span){(const uint8_t *)content, strlen(content)}, 1);
-    free(content);
+    text_append(&out, "%s", parts[0].size && parts[0].data[parts[0].size - 1] != '\n' ? "\n" : "");
+    for (size_t i = 0; i < job->added->count; i++)
+        write_record(&out, &job->added->records[i]);
+    const char *lines = arena_take_text(memory, &out);
+    parts[1] = (byte_span){(const uint8_t *)lines, strlen(lines)};
+    arena_check(memory, file_replace(job->earlier.path, parts, COUNT_OF(parts)));
+}
+
+tvmb_status tvmb_tuning_append(const tvmb_tuning *tuning, const char *path)
+{
+    appending job = {{.path = path}, tuning};
+    tvmb_status status = arena_protect(&job.earlier.memory, append_to_file, &job);
+    arena_free(&job.earlier.memory);
     return status;
 }

@@ -130,7 +130,8 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_compile(const tvmb_module *module,
 
 /* Adds the records of a file, or none if it is damaged. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_tuning_load(tvmb_tuning *tuning, const char *path);
-TVMB_API TVMB_MUST_USE tvmb_status tvmb_tuning_save(const tvmb_tuning *tuning, const char *path);
+/* Adds the records to a file, which is made if need be. A damaged one is refused. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_tuning_append(const tvmb_tuning *tuning, const char *path);
 
 /* ---- Building a module ----
  *

@@ -74,6 +74,7 @@ def test_the_valid_implementations_are_listed_and_the_first_runs():
     ]
     listed = report("kernels", "matmul", "--operand", "f32:128,128", "--operand", "f32:128,130")
     assert [row["name"] for row in listed["kernels"]] == names(valid)
+    assert tvmb.kernels("matmul", device="abacus") == []
     with pytest.raises(tvmb.Error, match="matmul: the inner"):
         tvmb.kernels("matmul", W, W)
 
@@ -104,7 +105,37 @@ def test_tuning_records_what_it_timed_and_the_cheapest_then_runs():
     best = min(records, key=lambda record: record["seconds"])
     call = ran(tuning="measured.jsonl")
     assert (call.implementation, call.knobs) == (best["implementation"], best.get("knobs", {}))
-    assert tuned_here()[: len(records)] == records
+
+
+def test_tuning_adds_to_a_file_and_keeps_its_lines_as_they_are():
+    earlier = '{"workload": "", "cpu": "Z80", "implementation": "", "seconds": 1, "note": "mine"}'
+    Path("records.jsonl").write_text(earlier)
+    count = len(tuned_here("records.jsonl"))
+    tvmb.compile(layer()).save("model.tvmb")
+    added = report("tune", "model.tvmb", "--dim", "n=2", "--samples", "1", "-o", "records.jsonl")
+    assert len(lines("records.jsonl")) == count + added["records"] > count > 1
+    assert Path("records.jsonl").read_text().startswith(earlier + "\n")
+
+
+def test_each_valid_convolution_runs_when_a_record_names_it():
+    window = {"strides": [1, 1], "dilations": [1, 1], "pad_low": [0, 0], "pad_high": [0, 0]}
+    image, weights = X[:81, :16].reshape(1, 9, 9, 16).copy(), W[:9, :16].reshape(3, 3, 1, 16)
+    inputs = [tensor("x", shape=image.shape), tensor("w", shape=weights.shape)]
+    nodes = [node("conv", ["x", "w"], "y", groups=16, **window)]
+    executable = tvmb.compile(tvmb.from_json(graph(inputs, nodes, ["y"])).bind(w=weights))
+    patches = np.lib.stride_tricks.sliding_window_view(image, (3, 3), (1, 2))
+    expected = np.einsum("nhwcij,ijc->nhwc", patches, weights[:, :, 0])
+
+    def traced(**options):
+        vm = tvmb.VirtualMachine(executable, **options)
+        np.testing.assert_allclose(run(vm, image)[0], expected, rtol=1e-4, atol=1e-4)
+        return vm.trace()[0]
+
+    valid = names(tvmb.kernels("conv", image, weights, groups=16, **window))
+    assert len(valid) >= 3
+    for name in valid:
+        path = write("one.jsonl", {"workload": traced().workload, "implementation": name})
+        assert traced(tuning=path).implementation == name
 
 
 @pytest.mark.parametrize("name", ["matmul_openblas", "matmul_portable", "matmul_f32_simd128"])
@@ -156,6 +187,18 @@ def test_records_given_to_the_compiler_travel_in_the_file():
     succeed("compile", "layer.json", "--tuning", path, "-o", "command.tvmb")
     for file in ("python.tvmb", "command.tvmb"):
         assert ran(tvmb.load(file)).implementation == "matmul_portable"
+
+
+def test_the_command_runs_with_records():
+    """The portable product sums in f64, so its bits tell that it ran."""
+    path = write("records.jsonl", {"implementation": "matmul_portable"})
+    executable = tvmb.compile(layer())
+    executable.save("model.tvmb")
+    np.save("x.npy", X)
+    succeed("run", "model.tvmb", "-i", "x.npy", "--threads", "1", "--tuning", path, "-o", ".")
+    for tuning in (path, None):
+        (y,) = run(tvmb.VirtualMachine(executable, threads=1, tuning=tuning), X)
+        assert np.array_equal(np.load("output_0.npy"), y) == (tuning is not None)
 
 
 def test_records_apply_within_a_block_and_blocks_nest():

@@ -19,23 +19,18 @@ static tvmb_status draw_bar(double done, void *state)
     return NULL;
 }
 
-static bool begins_workload(const tvmb_tuning *tuning, size_t first, size_t index)
-{
-    return index == first ||
-           strcmp(tuning->records[index].workload, tuning->records[index - 1].workload) != 0;
-}
-
-static void report(invocation *call, const char *path, const tvmb_tuning *tuning, size_t first)
+static void report(invocation *call, const char *path, const tvmb_tuning *tuning)
 {
     size_t workloads = 0;
-    for (size_t i = first; i < tuning->count; i++)
-        workloads += begins_workload(tuning, first, i);
+    for (size_t i = 0; i < tuning->count; i++)
+        workloads +=
+            !i || strcmp(tuning->records[i].workload, tuning->records[i - 1].workload) != 0;
     if (flag_value(call, &json_flag))
         text_append(&call->out, "{\"file\": %s, \"workloads\": %zu, \"records\": %zu}\n",
-                    quoted(&call->memory, path), workloads, tuning->count - first);
+                    quoted(&call->memory, path), workloads, tuning->count);
     else
-        text_append(&call->out, "added %zu records for %zu workloads to %s\n",
-                    tuning->count - first, workloads, path);
+        text_append(&call->out, "added %zu records for %zu workloads to %s\n", tuning->count,
+                    workloads, path);
 }
 
 static void tune(invocation *call)
@@ -45,18 +40,17 @@ static void tune(invocation *call)
         fail_usage(call, "tune needs --output FILE");
     tvmb_tune_options options = {sizeof options, (int)flag_integer(call, &samples_flag, 1, 31, 0),
                                  isatty(STDERR_FILENO) ? draw_bar : NULL};
-    tvmb_tuning *tuning = read_tuning(call);
-    if (access(path, F_OK) == 0)
-        arena_check(&call->memory, tvmb_tuning_load(tuning, path));
-    size_t first = tuning->count;
-
     runner function = prepare_runner(call, true);
+    /* Adding none finds a damaged or unwritable file before the time is spent. */
+    tvmb_tuning *tuning = read_tuning(call);
+    arena_check(&call->memory, tvmb_tuning_append(tuning, path));
+
     tvmb_status status = tvmb_vm_tune(function.vm, function.function, &options, tuning);
     if (options.progress)
         fputs("\r\033[K", stderr);
     arena_check(&call->memory, status);
-    arena_check(&call->memory, tvmb_tuning_save(tuning, path));
-    report(call, path, tuning, first);
+    arena_check(&call->memory, tvmb_tuning_append(tuning, path));
+    report(call, path, tuning);
 }
 
 const subcommand tune_command = {

@@ -137,23 +137,34 @@ static tvmb_status check_signals(double done, void *state)
     return status;
 }
 
-/* Adds to records that no other thread has, and saves them. */
+static tvmb_status tune_into_file(tvmb_vm *vm, const char *function,
+                                  const tvmb_tune_options *options, const char *path)
+{
+    tvmb_tuning *tuning;
+    tvmb_status status = tvmb_tuning_create(&tuning);
+    if (!status)
+        status = tvmb_vm_tune(vm, function, options, tuning);
+    if (!status)
+        status = tvmb_tuning_append(tuning, path);
+    tvmb_tuning_free(tuning);
+    return status;
+}
+
 static PyObject *machine_tune(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
-    PyObject *machine, *handle;
+    PyObject *machine;
     const char *function, *path;
     tvmb_tune_options options = {sizeof options, .progress = check_signals};
-    if (!PyArg_ParseTuple(arguments, "O!sOyi", machine_type, &machine, &function, &handle, &path,
+    if (!PyArg_ParseTuple(arguments, "O!syi", machine_type, &machine, &function, &path,
                           &options.samples))
         return NULL;
-    tvmb_tuning *tuning = PyCapsule_GetPointer(handle, tuning_name);
-    tvmb_vm *vm = tuning ? machine_borrow(machine) : NULL;
+    tvmb_vm *vm = machine_borrow(machine);
     if (!vm)
         return NULL;
     tvmb_status status;
-    WITHOUT_GIL(status = tvmb_vm_tune(vm, function, &options, tuning));
+    WITHOUT_GIL(status = tune_into_file(vm, function, &options, path));
     machine_give_back(machine);
-    return none_or_error(status ? status : tvmb_tuning_save(tuning, path));
+    return none_or_error(status);
 }
 
 /* ---- Tracing ---- */

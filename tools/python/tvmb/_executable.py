@@ -1,6 +1,5 @@
 """Compiled models, and the virtual machine that runs them."""
 
-import os
 from dataclasses import dataclass
 from typing import Self
 
@@ -105,7 +104,8 @@ class VirtualMachine(_core.Machine):
     and scratch. `tuning` adds records to those that the executable carries.
     """
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ("__weakref__", "_executable")
+    _executable: Executable  # which thereby stays in the cache of `compile`
 
     def __new__(
         cls,
@@ -133,6 +133,7 @@ class VirtualMachine(_core.Machine):
             callings,
             records._handle if records else None,
         )
+        self._executable = executable
         for function, calling in callings.items():
             if source := calling.state_function:
                 self.invoke(source)
@@ -154,6 +155,5 @@ class VirtualMachine(_core.Machine):
 
         The records are added to the file, which is returned as read. This VM does not take them up.
         """
-        earlier = TuningRecords(path) if os.path.lexists(path) else TuningRecords()
-        _core.machine_tune(self, function, earlier._handle, encode_path(path), samples)
+        _core.machine_tune(self, function, encode_path(path), samples)
         return TuningRecords(path)

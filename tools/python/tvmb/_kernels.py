@@ -3,7 +3,7 @@
 import os
 import threading
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tvmb import _core
@@ -48,28 +48,30 @@ def _attribute(name: str, given: str | float | Sequence[int]) -> "_core._Attribu
         return name, b"", 0.0, given
     if isinstance(given, float):
         return name, b"", given, None
-    return name, array("q", [given] if isinstance(given, int) else given).tobytes(), 0.0, None
+    return name, array("q", given if isinstance(given, Iterable) else [given]).tobytes(), 0.0, None
 
 
 def kernels(
     op: str | None = None,
     /,
     *operands: object,
-    device: str = "cpu",
+    device: str | None = None,
     **attributes: str | float | Sequence[int],
 ) -> list[Kernel]:
     """The implementations of one op, or of all, by falling priority.
 
-    Given arrays as operands, and the op's attributes, only those that could run that call here.
+    Given arrays as operands, and the op's attributes, only those that could run that call here,
+    on `device` or else the CPU.
     """
     if op is not None and (operands or attributes):
         given = tuple(_attribute(*item) for item in attributes.items())
-        return [Kernel(*row) for row in _core.candidate_kernels(op, operands, given, device)]
+        rows = _core.candidate_kernels(op, operands, given, device or "cpu")
+        return [Kernel(*row) for row in rows]
     listed = [Kernel(*row) for row in _core.all_kernels()]
     chosen = [kernel for kernel in listed if op in (None, kernel.op, kernel.op.partition("@")[0])]
     if not chosen:
         raise Error(f'there is no op "{op}"', "not_found")
-    return chosen
+    return [kernel for kernel in chosen if device in (None, kernel.device)]
 
 
 @dataclass(frozen=True)
