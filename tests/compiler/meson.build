@@ -5,3 +5,5 @@ subdir('frontends/stablehlo')
 test('dims', executable('test_dims', 'ir/test_dims.c', dependencies: [compiler_internals, cmocka]))
 test('builder', executable('test_builder', 'builder/test_builder.c',
                            dependencies: [compiler_internals, cmocka, allocation_wrappers]))
+test('steering', executable('test_steering', 'passes/test_steering.c',
+                            dependencies: [compiler_internals, cmocka]))

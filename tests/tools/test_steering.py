@@ -43,6 +43,7 @@ def test_each_level_runs_the_passes_that_are_listed_for_it():
 
 def test_passes_run_alone_or_are_left_out():
     assert passes_run(passes=["fuse", "tidy", "fuse"], opt_level=0) == ["fuse", "tidy", "fuse"]
+    assert passes_run(passes=tvmb.passes()[:2], disable=tvmb.passes()[0]) == ["simplify-control"]
     assert kernel_calls(tvmb.compile(module(), passes="fuse")) == ["map"]
     assert kernel_calls(tvmb.compile(module(), disable="fuse")) == ["map", "map"]
     with pytest.raises(tvmb.Error, match='no pass "fuze"; the passes are tidy, '):
@@ -76,6 +77,9 @@ def test_the_command_chooses_and_dumps_passes():
         dumped = succeed("compile", "graph.json", "-o", "m.tvmb", "--dump-after", wanted)
         assert re.findall(r"^# after (.*)\nfunction", dumped, re.MULTILINE) == names
     assert 'no pass "fuze"' in refuse(*text, "--dump-after", "fuze", status=2)
+    for others in (["-O1"], ["--pass", "tidy"], ["--disable-pass", "fuse"]):
+        assert "flags leave out" in refuse(*text, "--dump-after", "fuse", *others, status=2)
+    assert "# after fuse" in succeed(*text, "--dump-after", "fuse", "-O0", "--pass", "fuse")
 
 
 def hash_of_chain():
@@ -109,8 +113,14 @@ def test_an_equal_module_with_the_same_options_gets_the_same_executable(monkeypa
     np.testing.assert_allclose(run(tvmb.VirtualMachine(others[2]), x)[0], np.tanh(3 * x), rtol=1e-6)
 
 
-def test_the_cache_keeps_no_executable_alive():
-    watched = weakref.ref(tvmb.compile(module(factor=77)))
+def test_an_executable_stays_cached_while_a_vm_runs_it_and_no_longer():
+    vm = tvmb.VirtualMachine(executable := tvmb.compile(module(factor=77)))
+    watched = weakref.ref(executable)
+    del executable
+    gc.collect()
+    assert watched() is not None
+    assert tvmb.compile(module(factor=77)) is watched()
+    del vm
     gc.collect()
     assert watched() is None
 

@@ -122,10 +122,10 @@ static const char *const *pass_names(invocation *call, const flag *wanted)
     return names.at;
 }
 
-static bool is_dumped(const invocation *call, const char *pass)
+static bool is_given(const invocation *call, const flag *wanted, const char *value)
 {
     for (const flag_use *use = call->flags.at; use < call->flags.at + call->flags.count; use++) {
-        if (use->flag == &dump_flag && (!strcmp(use->value, pass) || !strcmp(use->value, "all")))
+        if (use->flag == wanted && strcmp(use->value, value) == 0)
             return true;
     }
     return false;
@@ -134,7 +134,7 @@ static bool is_dumped(const invocation *call, const char *pass)
 static tvmb_status dump(const char *pass, const tvmb_module *module, void *state)
 {
     invocation *call = state;
-    if (!is_dumped(call, pass))
+    if (!is_given(call, &dump_flag, pass) && !is_given(call, &dump_flag, "all"))
         return NULL;
     char *graph;
     TRY(tvmb_module_print(module, &graph));
@@ -143,27 +143,38 @@ static tvmb_status dump(const char *pass, const tvmb_module *module, void *state
     return NULL;
 }
 
-static void require_pass(invocation *call, const char *name)
+static const tvmb_pass *find_pass(invocation *call, const char *name)
 {
     const tvmb_pass *pass;
     for (size_t i = 0; (pass = tvmb_compiler_pass(i)); i++) {
         if (strcmp(pass->name, name) == 0)
-            return;
+            return pass;
     }
     fail_usage(call, "there is no pass %s; `tvmb passes` lists them", quoted(&call->memory, name));
 }
 
-static tvmb_compile_options read_options(invocation *call)
+static void check_pass_flags(invocation *call, tvmb_optimization level)
 {
     for (const flag_use *use = call->flags.at; use < call->flags.at + call->flags.count; use++) {
-        if (use->flag == &pass_flag || use->flag == &disable_flag ||
-            (use->flag == &dump_flag && strcmp(use->value, "all") != 0))
-            require_pass(call, use->value);
+        if (use->flag == &pass_flag || use->flag == &disable_flag)
+            find_pass(call, use->value);
+        if (use->flag != &dump_flag || strcmp(use->value, "all") == 0)
+            continue;
+        const tvmb_pass *pass = find_pass(call, use->value);
+        bool is_chosen = flag_value(call, &pass_flag) ? is_given(call, &pass_flag, pass->name)
+                                                      : pass->level <= level;
+        if (!is_chosen || is_given(call, &disable_flag, pass->name))
+            fail_usage(call, "--dump-after names %s, which the other flags leave out", pass->name);
     }
+}
+
+static tvmb_compile_options read_options(invocation *call)
+{
     if (flag_value(call, &dump_flag) && flag_value(call, &json_flag))
         fail_usage(call, "--dump-after and --json cannot share the output");
     tvmb_compile_options options = {sizeof options, .after_pass = dump, .state = call};
     options.optimization = TVMB_OPTIMIZE_NONE + flag_integer(call, &level_flag, 0, 2, 2);
+    check_pass_flags(call, options.optimization);
     options.passes = pass_names(call, &pass_flag);
     options.disabled_passes = pass_names(call, &disable_flag);
     options.tuning = read_tuning(call);

@@ -33,14 +33,15 @@ class Product:
 class PassOptions(TypedDict, total=False):
     """The keywords that `compile` and `Module.optimize` share."""
 
-    passes: str | Iterable[str] | None
-    disable: str | Iterable[str]
+    passes: str | Pass | Iterable[str | Pass] | None
+    disable: str | Pass | Iterable[str | Pass] | None
     after_pass: Callable[[str, str], object] | None
     may_combine: Callable[[list[Product]], bool] | None
 
 
-def _names(given: str | Iterable[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
+def _names(given: str | Pass | Iterable[str | Pass]) -> tuple[str, ...]:
+    listed = [given] if isinstance(given, str | Pass) else given
+    return tuple(one.name if isinstance(one, Pass) else one for one in listed)
 
 
 def _asking(predicate: Callable[[list[Product]], bool]) -> "_core._Predicate":
@@ -56,7 +57,7 @@ def encode_options(options: PassOptions) -> "_core._PassOptions":
     chosen, predicate = options.get("passes"), options.get("may_combine")
     return (
         None if chosen is None else _names(chosen),
-        _names(options.get("disable", ())),
+        _names(options.get("disable") or ()),
         options.get("after_pass"),
         None if predicate is None else _asking(predicate),
     )
