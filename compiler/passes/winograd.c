@@ -3,6 +3,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 #include "kernels/base/integer.h"
+#include "kernels/registry/registry.h"
 
 #include <string.h>
 
@@ -57,5 +58,7 @@ static ir_value *transform(ir_builder *b, ir_node *node, void *state)
 
 void use_winograd(ir_module *module)
 {
-    rewrite(module, transform, NULL);
+    /* An added convolution that outranks ours would never see the calls of another op. */
+    if (registry_kernels(module->registry, &op_table[OP_CONV])->runs_programs)
+        rewrite(module, transform, NULL);
 }

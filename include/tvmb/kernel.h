@@ -166,7 +166,7 @@ typedef enum tvmb_attribute_kind {
 
 /* One that a model leaves out is zero, empty or the first choice. */
 typedef struct tvmb_attribute_declaration {
-    const char *name;
+    const char *name; /* not "op", "inputs", "outputs" or "source", which the JSON form uses */
     tvmb_attribute_kind kind;
     const char *const *choices; /* of a word; ends with NULL */
 } tvmb_attribute_declaration;
@@ -241,7 +241,7 @@ typedef struct tvmb_host {
     void *(*scratch)(tvmb_context *context);
 } tvmb_host;
 
-/* A plug-in is a shared library that exports such a function as `tvmb_plugin`. */
+/* A plug-in is a shared library that exports such a function as `tvmb_plugin`, with C linkage. */
 typedef tvmb_status tvmb_plugin_entry(const tvmb_host *host, tvmb_registry *registry);
 
 /* Runs the library's code, and never unloads it. A failure may leave some of its additions. */

@@ -130,6 +130,8 @@ tvmb_status tvmb_registry_candidate(const tvmb_registry *registry, const tvmb_wo
                                     size_t index, const tvmb_implementation **found)
 {
     *found = NULL;
+    if (!registry)
+        return status_error(TVMB_INVALID_ARGUMENT, "there is no registry to choose from");
     tvmb_workload given;
     const device *target;
     TRY(options_read(&given, sizeof given, workload));

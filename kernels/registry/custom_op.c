@@ -77,6 +77,12 @@ static tvmb_status check_definition(const tvmb_op_definition *op)
     return NULL;
 }
 
+static bool is_key_of_every_node(const char *name)
+{
+    return !strcmp(name, "op") || !strcmp(name, "inputs") || !strcmp(name, "outputs") ||
+           !strcmp(name, "source");
+}
+
 static tvmb_status lay_out_attributes(custom_op *op)
 {
     static const attribute_kind kinds[] = {
@@ -89,6 +95,8 @@ static tvmb_status lay_out_attributes(custom_op *op)
     for (int i = 0; declared && declared->name; i++, declared++) {
         if (i == CUSTOM_MAX_ATTRIBUTES || attributes_find(op->schema, declared->name))
             return refuse(&op->definition, "at most 8 attributes, with different names");
+        if (is_key_of_every_node(declared->name))
+            return refuse(&op->definition, "no attribute named op, inputs, outputs or source");
         if (declared->kind >= COUNT_OF(kinds) ||
             (declared->kind == TVMB_ATTRIBUTE_WORD && !(declared->choices && declared->choices[0])))
             return refuse(&op->definition, "a kind for each attribute, and choices for a word");

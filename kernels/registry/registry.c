@@ -178,6 +178,9 @@ const listed_kernel *registry_kernels(const tvmb_registry *registry, const op_in
 static tvmb_status check_new(const tvmb_registry *registry, const tvmb_implementation *added,
                              const op_info *op)
 {
+    if (added->isa > TVMB_ISA_AVX512)
+        return status_error(TVMB_UNSUPPORTED, "\"%s\" needs instruction set %d, which is unknown",
+                            added->name, (int)added->isa);
     for (int i = 0; i < TVMB_MAX_KNOBS; i++) {
         if (added->knobs[i].name && !added->knobs[i].values)
             return status_error(TVMB_INVALID_ARGUMENT, "the knob \"%s\" needs values",

@@ -1,4 +1,4 @@
-"""The example plug-in, built as its comment says, from JSON, ONNX, Python and the command."""
+"""Plug-ins, built as the example's comment says, from JSON, ONNX, Python and the command."""
 
 import json
 import subprocess
@@ -89,7 +89,7 @@ def use_from_python(plugin):
         (gated_onnx("sharpness = 2"), "wrong type"),
         (json.dumps(gated(shape=[3, 2])).encode(), "must have an even size"),
         (json.dumps(gated(dtype="f64")).encode(), "x must be f32"),
-        (json.dumps(gated("com.example::gate@2")).encode(), "unknown op"),
+        (json.dumps(gated("com.example::gate@2")).encode(), "unknown op .*: load the plug-in"),
     ]:
         with pytest.raises(tvmb.Error, match=complaint):
             tvmb.compile(model)
@@ -110,6 +110,59 @@ def test_the_command_calls_it_and_a_file_without_it_names_it(plugin):
     assert 'op "com.example::gate@1" is missing' in refuse("run", "model.tvmb", "--random")
     with pytest.raises(tvmb.Error, match=r'op "com\.example::gate@1" is missing'):
         tvmb.load("model.tvmb")
+
+
+@pytest.fixture(scope="module")
+def varied(tmp_path_factory):
+    source = Path(__file__).with_name("varied_plugin.c")
+    return build(source, tmp_path_factory.mktemp("plugin") / "varied.so")
+
+
+def use_attributes_and_outputs(plugin):
+    def mixed(call, results="a, b"):
+        model = parse(f"(float[n, m] x) => ({results}) {{ {results} = test.mix{call} }}")
+        tvmb.from_onnx(model).save("saved.json")
+        return run(tvmb.VirtualMachine(tvmb.compile("saved.json")), X)
+
+    tvmb.load_plugin(plugin)
+    results = mixed('<base = 1, terms = [2, 3], sign = "minus">(x, x)')
+    np.testing.assert_array_equal(results, [2 * X - 6, 2 * X * -6])
+    np.testing.assert_array_equal(mixed('<base = 4>(x, "")', "a"), [X + 4])
+    with pytest.raises(tvmb.Error, match=r"\(test\.mix\): the number is zero"):
+        mixed("(x)")
+
+
+def use_effects(plugin):
+    tvmb.load_plugin(plugin)
+    ticks = graph([], [node("test::tick", [], name) for name in "abc"], ["a", "c"])
+    vm = tvmb.VirtualMachine(tvmb.compile(tvmb.from_json(ticks)))
+    assert [run(vm), run(vm)] == [[1, 3], [4, 6]]
+    body = "b(int64 i, bool c) => (bool d, int64 k) { d = Identity(c) k = test.tick() }"
+    loop = parse(f'(int64 n) => (all) {{ all = Loop<body = {body}>(n, "") }}')
+    assert run(tvmb.VirtualMachine(tvmb.compile(loop)), 3)[0].tolist() == [7, 8, 9]
+
+
+def use_convolutions(plugin):
+    tvmb.load_plugin(plugin)
+    window = {"strides": [1, 1], "dilations": [1, 1], "pad_low": [1, 1], "pad_high": [1, 1]}
+    inputs = [tensor("x", shape=[1, 24, 24, "c"]), tensor("w", shape=[3, 3, "c", 32])]
+    nodes = [node("conv", ["x", "w"], "sums", groups=1, **window), node("negate", ["sums"], "y")]
+    module = tvmb.from_json(graph(inputs, nodes, ["y"]))
+    vm = tvmb.VirtualMachine(tvmb.compile(module))
+    for channels, valid in [(8, ["second", "first"]), (16, ["third", "second", "first"])]:
+        x, w = np.ones((1, 24, 24, channels), np.float32), np.ones((3, 3, channels, 32), np.float32)
+        listed = tvmb.kernels("conv", x, w, groups=np.int64(1), **window)
+        assert [kernel.name for kernel in listed if kernel.priority >= 100] == valid
+        # With 16 channels and constant weights, Winograd's op would otherwise take its place.
+        fixed = tvmb.VirtualMachine(tvmb.compile(module.bind(w=w)))
+        for machine, arguments in [(vm, [x, w]), (fixed, [x])]:
+            assert (run(machine, *arguments)[0] == -1).all()
+            assert [call.implementation for call in machine.trace()] == valid[:1]
+
+
+@pytest.mark.parametrize("use", [use_attributes_and_outputs, use_effects, use_convolutions])
+def test_a_plugin_can(use, varied):
+    run_in_new_process(use, varied)
 
 
 def test_what_is_no_plugin_is_refused(plugin):

@@ -7,6 +7,7 @@
 #include "tests/support/test_device.h"
 
 #include <stdio.h>
+#include <time.h>
 #include <tvmb/compiler.h>
 
 /* ---- An op with three implementations, each of which gives its own priority ---- */
@@ -89,6 +90,7 @@ typedef struct setting {
     tvmb_executable *executable;
     tvmb_vm *vm;
     tvmb_tuning *tuning;
+    int extra_threads;
     const char *ran; /* the last implementation */
 } setting;
 
@@ -101,7 +103,8 @@ static tvmb_status note(const tvmb_kernel_run *run, void *state)
 static tvmb_status make_vm(setting *s, const char *device_name)
 {
     tvmb_vm_free(s->vm);
-    tvmb_vm_options options = {sizeof options, device_name, 1, .tuning = s->tuning};
+    tvmb_vm_options options = {sizeof options, device_name, 1 + s->extra_threads,
+                               .tuning = s->tuning};
     TRY(tvmb_vm_create(s->executable, &options, &s->vm));
     tvmb_vm_observe(s->vm, note, s);
     return NULL;
@@ -294,6 +297,54 @@ static void records_that_do_not_apply_are_passed_over(void **state)
     tear_down(&s);
 }
 
+/* Sleeps a millisecond unless its second knob is 8, and gives that knob. */
+static tvmb_status quick_with_eight(const tvmb_call *call, const void *plan, tvmb_context *context)
+{
+    (void)plan, (void)context;
+    if (call->knobs[1] != 8)
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    *(int64_t *)call->outputs[0]->data = call->knobs[1];
+    return NULL;
+}
+
+/* Likewise, unless it has one thread. */
+static tvmb_status quick_alone(const tvmb_call *call, const void *plan, tvmb_context *context)
+{
+    (void)plan, (void)context;
+    if (call->threads != 1)
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    *(int64_t *)call->outputs[0]->data = call->threads;
+    return NULL;
+}
+
+/* What a VM of two threads gives, before and after tuning, if the op has only this kernel. */
+static void assert_tuning_changes(tvmb_implementation only, int64_t before, int64_t after)
+{
+    setting s = {0};
+    assert_ok(tvmb_registry_create(&s.registry));
+    assert_ok(tvmb_registry_add_op(s.registry, &probe));
+    assert_ok(tvmb_registry_add(s.registry, &only));
+    assert_ok(tvmb_tuning_create(&s.tuning));
+    s.extra_threads = 1;
+    assert_ok(compile(&s, probe_graph));
+    assert_int_equal(probe_with(&s, 16), before);
+    assert_ok(tvmb_vm_tune(s.vm, "main", NULL, s.tuning));
+    assert_ok(make_vm(&s, NULL));
+    assert_int_equal(probe_with(&s, 16), after);
+    tear_down(&s);
+}
+
+static void tuning_finds_the_best_knobs_and_threads(void **state)
+{
+    (void)state;
+    tvmb_implementation only = {
+        sizeof only, "test::probe", "only", .run = quick_with_eight,
+        .knobs = {{"rows", (const int64_t[]){2, 0}}, {"columns", (const int64_t[]){4, 8, 16, 0}}}};
+    assert_tuning_changes(only, 0, 8);
+    only.run = quick_alone;
+    assert_tuning_changes(only, 2, 1);
+}
+
 static tvmb_status tune_and_run(setting *s)
 {
     TRY(set_up(s, layer_graph));
@@ -337,6 +388,8 @@ static void bad_definitions_are_refused(void **state)
     bad.output_count = 1;
     bad.attributes = (tvmb_attribute_declaration[]){{"mode", TVMB_ATTRIBUTE_WORD}, {NULL}};
     assert_fails(tvmb_registry_add_op(s.registry, &bad), TVMB_INVALID_ARGUMENT, "choices");
+    bad.attributes = (tvmb_attribute_declaration[]){{"source"}, {NULL}};
+    assert_fails(tvmb_registry_add_op(s.registry, &bad), TVMB_INVALID_ARGUMENT, "or source");
     bad.domain = "";
     assert_fails(tvmb_registry_add_op(s.registry, &bad), TVMB_INVALID_ARGUMENT, "a domain");
     tear_down(&s);
@@ -365,6 +418,7 @@ int main(void)
         cmocka_unit_test(each_device_makes_and_keeps_its_own_plans),
         cmocka_unit_test(the_cheapest_record_overrides_priority),
         cmocka_unit_test(records_that_do_not_apply_are_passed_over),
+        cmocka_unit_test(tuning_finds_the_best_knobs_and_threads),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(bad_definitions_are_refused),
         cmocka_unit_test(a_name_without_a_version_is_the_newest),

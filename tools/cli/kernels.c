@@ -17,11 +17,11 @@ static void print_row(invocation *call, const tvmb_implementation *row, bool ava
     const char *device = row->device ? row->device : "cpu";
     if (flag_value(call, &json_flag)) {
         text_append(&call->out,
-                    "%s\n  {\"op\": %s, \"name\": %s, \"device\": \"%s\", \"isa\": \"%s\", "
+                    "%s\n  {\"op\": %s, \"name\": %s, \"device\": %s, \"isa\": \"%s\", "
                     "\"priority\": %d, \"available\": %s}",
                     position ? "," : "{\"kernels\": [", quoted(&call->memory, row->op),
-                    quoted(&call->memory, row->name), device, isa_names[row->isa], row->priority,
-                    available ? "true" : "false");
+                    quoted(&call->memory, row->name), quoted(&call->memory, device),
+                    isa_names[row->isa], row->priority, available ? "true" : "false");
         return;
     }
     if (position == 0)
@@ -138,7 +138,10 @@ const subcommand kernels_command = {
     .summary = "List the implementations of each op",
     .details = "A call takes the available implementation of highest priority that supports its "
                "operands.\nTVMB_ISA in the environment caps the instruction set.\n\n"
-               "  tvmb kernels matmul --operand f32:128,384 --operand f32:384,1536\n",
+               "  tvmb kernels matmul --operand f32:128,384 --operand f32:384,1536\n"
+               "  tvmb kernels conv --operand f32:1,56,56,64 --operand f32:3,3,64,64 \\\n"
+               "    --attribute strides=1,1 --attribute dilations=1,1 --attribute groups=1 \\\n"
+               "    --attribute pad_low=1,1 --attribute pad_high=1,1\n",
     .flags = (const flag *const[]){&operand_flag, &attribute_flag, &plugin_flag, &json_flag,
                                    &help_flag, NULL},
     .run = list_kernels,

@@ -222,7 +222,8 @@ static ir_values read_op(node_reading *reading)
     }
     named_op op;
     if (!named_op_find(reading->b->module, reading->op, &op))
-        field_fail(reading->node, "unknown op %s", quoted(reading->b->memory, reading->op));
+        field_fail(reading->node, "unknown op %s%s", quoted(reading->b->memory, reading->op),
+                   strstr(reading->op, "::") ? ": load the plug-in that defines it" : "");
     allow_keys(reading->node, (const char *[]){NULL}, op.info.schema);
     read_inputs(reading, op.info.min_inputs, op.info.max_inputs, true);
     const void *attributes = json_read_attributes(reading->scope, reading->node, &op.info);

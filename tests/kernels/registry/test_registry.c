@@ -81,6 +81,8 @@ static void bad_implementations_are_refused(void **state)
     assert_ok(tvmb_registry_create(&registry));
     tvmb_implementation bad = softmax_named("softmax_portable", 0);
     assert_fails(tvmb_registry_add(registry, &bad), TVMB_INVALID_ARGUMENT, "already");
+    bad.isa = TVMB_ISA_AVX512 + 1;
+    assert_fails(tvmb_registry_add(registry, &bad), TVMB_UNSUPPORTED, "instruction set 3");
     bad.op = "sofmax";
     assert_fails(tvmb_registry_add(registry, &bad), TVMB_NOT_FOUND, "no op \"sofmax\"");
     bad.run = NULL;
