@@ -160,7 +160,7 @@ static void add_check(tvmb_builder *builder, void *argument)
 {
     const check_call *call = argument;
     ir_builder *b = in_function(builder);
-    if (call->relation > TVMB_BROADCASTS)
+    if (call->relation > TVMB_RELATION_BROADCASTS)
         ir_fail(b, TVMB_INVALID_ARGUMENT, "there is no relation %d", call->relation);
     check_attributes check = {call->relation, builder_dim(builder, call->left),
                               builder_dim(builder, call->right)};

@@ -16,9 +16,11 @@ static tvmb_status gate_shape(tvmb_query *query)
         return tvmb->status_create(TVMB_INVALID_MODEL, "x must be f32, and have an axis");
     tvmb_dim width = x->shape[x->rank - 1];
     query->outputs[0] = *x;
-    query->outputs[0].shape[x->rank - 1] = tvmb->query_apply(query, TVMB_FLOOR_DIVIDE, width, 2);
-    return tvmb->query_require(query, TVMB_EQUAL, tvmb->query_apply(query, TVMB_MODULO, width, 2),
-                               0, "the last axis must have an even size");
+    query->outputs[0].shape[x->rank - 1] =
+        tvmb->query_apply(query, TVMB_DIM_FLOOR_DIVIDE, width, 2);
+    return tvmb->query_require(query, TVMB_RELATION_EQUAL,
+                               tvmb->query_apply(query, TVMB_DIM_MODULO, width, 2), 0,
+                               "the last axis must have an even size");
 }
 
 typedef struct gate_plan {

@@ -134,20 +134,20 @@ typedef struct tvmb_query {
 } tvmb_query;
 
 typedef enum tvmb_arithmetic {
-    TVMB_ADD = 0,
-    TVMB_SUBTRACT = 1,
-    TVMB_MULTIPLY = 2,
-    TVMB_FLOOR_DIVIDE = 3,
-    TVMB_MODULO = 4,
-    TVMB_MIN = 5,
-    TVMB_MAX = 6,
-    TVMB_BROADCAST = 7, /* the one that is not 1 */
+    TVMB_DIM_ADD = 0,
+    TVMB_DIM_SUBTRACT = 1,
+    TVMB_DIM_MULTIPLY = 2,
+    TVMB_DIM_FLOOR_DIVIDE = 3,
+    TVMB_DIM_MODULO = 4,
+    TVMB_DIM_MIN = 5,
+    TVMB_DIM_MAX = 6,
+    TVMB_DIM_BROADCAST = 7, /* the one that is not 1 */
 } tvmb_arithmetic;
 
 typedef enum tvmb_relation {
-    TVMB_EQUAL = 0,
-    TVMB_AT_MOST = 1,
-    TVMB_BROADCASTS = 2, /* equal, or either is 1 */
+    TVMB_RELATION_EQUAL = 0,
+    TVMB_RELATION_AT_MOST = 1,
+    TVMB_RELATION_BROADCASTS = 2, /* equal, or either is 1 */
 } tvmb_relation;
 
 TVMB_API tvmb_dim tvmb_query_apply(tvmb_query *query, tvmb_arithmetic operation, tvmb_dim left,

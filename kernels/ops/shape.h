@@ -11,22 +11,22 @@ typedef tvmb_type tensor_type;
 
 /* These mean what kernels/base/integer.h says. Comparisons give 0 or 1. */
 typedef enum dim_operation {
-    DIM_ADD = TVMB_ADD,
-    DIM_SUBTRACT = TVMB_SUBTRACT,
-    DIM_MULTIPLY = TVMB_MULTIPLY,
-    DIM_FLOOR_DIVIDE = TVMB_FLOOR_DIVIDE,
-    DIM_MODULO = TVMB_MODULO,
-    DIM_MIN = TVMB_MIN,
-    DIM_MAX = TVMB_MAX,
-    DIM_BROADCAST = TVMB_BROADCAST,
+    DIM_ADD = TVMB_DIM_ADD,
+    DIM_SUBTRACT = TVMB_DIM_SUBTRACT,
+    DIM_MULTIPLY = TVMB_DIM_MULTIPLY,
+    DIM_FLOOR_DIVIDE = TVMB_DIM_FLOOR_DIVIDE,
+    DIM_MODULO = TVMB_DIM_MODULO,
+    DIM_MIN = TVMB_DIM_MIN,
+    DIM_MAX = TVMB_DIM_MAX,
+    DIM_BROADCAST = TVMB_DIM_BROADCAST,
     DIM_LESS,
     DIM_EQUAL,
 } dim_operation;
 
 typedef enum dim_relation {
-    RELATION_EQUAL = TVMB_EQUAL,
-    RELATION_AT_MOST = TVMB_AT_MOST,
-    RELATION_BROADCASTS = TVMB_BROADCASTS,
+    RELATION_EQUAL = TVMB_RELATION_EQUAL,
+    RELATION_AT_MOST = TVMB_RELATION_AT_MOST,
+    RELATION_BROADCASTS = TVMB_RELATION_BROADCASTS,
 } dim_relation;
 
 typedef struct shape_query shape_query;

@@ -20,14 +20,15 @@ tvmb_dim tvmb_query_apply(tvmb_query *query, tvmb_arithmetic operation, tvmb_dim
                           tvmb_dim right)
 {
     shape_query *inner = ((custom_query *)query)->inner;
-    return operation <= TVMB_BROADCAST ? inner->apply(inner, (dim_operation)operation, left, right)
-                                       : -1;
+    return operation <= TVMB_DIM_BROADCAST
+               ? inner->apply(inner, (dim_operation)operation, left, right)
+               : -1;
 }
 
 tvmb_status tvmb_query_require(tvmb_query *query, tvmb_relation relation, tvmb_dim left,
                                tvmb_dim right, const char *complaint)
 {
-    if (relation > TVMB_BROADCASTS)
+    if (relation > TVMB_RELATION_BROADCASTS)
         return status_error(TVMB_INVALID_ARGUMENT, "there is no relation %d", relation);
     shape_query *inner = ((custom_query *)query)->inner;
     return inner->require(inner, (dim_relation)relation, left, right, complaint);

@@ -73,7 +73,7 @@ static tvmb_status build_loop(tvmb_builder *b, tvmb_module **module)
     tvmb_values results;
     TRY(begin(b, &n, &x));
     TRY(tvmb_builder_metadata(b, "made by", "hand"));
-    TRY(tvmb_builder_check(b, TVMB_AT_MOST, 1, n, "x must not be empty"));
+    TRY(tvmb_builder_check(b, TVMB_RELATION_AT_MOST, 1, n, "x must not be empty"));
     TRY(length_below(b, x, 5, &starts));
     TRY(tvmb_builder_while(b, starts, VALUES(x), trip, NULL, &results));
     TRY(tvmb_builder_output(b, "y", results.at[0]));
@@ -211,8 +211,8 @@ static void bad_formulas_and_checks_are_refused(void **state)
     tvmb_dim size;
     assert_fails(tvmb_builder_formula(f->b, "a + b", &f->n, 1, &size), TVMB_INVALID_ARGUMENT,
                  "no operand \"b\"");
-    assert_fails(tvmb_builder_check(f->b, TVMB_AT_MOST, f->n, -1, "never"), TVMB_INVALID_MODEL,
-                 "never");
+    assert_fails(tvmb_builder_check(f->b, TVMB_RELATION_AT_MOST, f->n, -1, "never"),
+                 TVMB_INVALID_MODEL, "never");
     assert_fails(tvmb_builder_check(f->b, 7, f->n, 4, ""), TVMB_INVALID_ARGUMENT, "no relation 7");
     assert_fails(tvmb_builder_read(f->b, f->x, 0, 9, &size), TVMB_INVALID_MODEL, "cannot read");
     assert_fails(tvmb_builder_yield(f->b, VALUES(f->x)), TVMB_INVALID_STATE, "no branch or loop");
