@@ -159,10 +159,8 @@ static ir_value *bias_after(combiner *c, const ir_value *product)
         return NULL;
     ir_value *bias = sum->inputs[sum->inputs[0] == product];
     /* StableHLO spells out what the sum would do by itself. */
-    while (bias->node && bias->node->op == IR_BROADCAST) {
-        follow_replacements(bias->node->inputs, 1);
-        bias = bias->node->inputs[0];
-    }
+    for (ir_node *view; (view = ir_made_by(bias, IR_BROADCAST)); bias = view->inputs[0])
+        follow_replacements(view->inputs, 1);
     for (int axis = 0; axis < bias->rank - 1; axis++) {
         if (bias->shape[axis] != 1)
             return NULL;

@@ -7,19 +7,21 @@
 
 #define QUOTE(...) #__VA_ARGS__
 /* clang-format off */
-#define TWO_PRODUCTS(x) QUOTE({"tvmb": 1, "functions": [{ \
-    "inputs": [{"name": x, "dtype": "f32", "shape": ["n", 2]}, \
-               {"name": "v", "dtype": "f32", "shape": [2, 3]}, \
-               {"name": "w", "dtype": "f32", "shape": [2, "m"]}], \
-    "nodes": [{"op": "matmul", "inputs": [x, "v"], "outputs": ["y"], "source": "left"}, \
-              {"op": "matmul", "inputs": [x, "w"], "outputs": ["z"]}], \
-    "outputs": ["y", "z"]}]})
+static const char two_products[] = QUOTE({"tvmb": 1, "functions": [{
+    "inputs": [{"name": "%s", "dtype": "f32", "shape": ["n", 2]},
+               {"name": "v", "dtype": "f32", "shape": [2, 3]},
+               {"name": "w", "dtype": "f32", "shape": [2, "m"]}],
+    "nodes": [{"op": "matmul", "inputs": ["%s", "v"], "outputs": ["y"], "source": "left"},
+              {"op": "matmul", "inputs": ["%s", "w"], "outputs": ["z"]}],
+    "outputs": ["y", "z"]}]});
 /* clang-format on */
 
 static const char *const only_combining[] = {"combine-parallel-matmul", NULL};
 
-static tvmb_module *load(const char *graph)
+static tvmb_module *load(const char *left)
 {
+    char graph[sizeof two_products];
+    snprintf(graph, sizeof graph, two_products, left, left, left);
     tvmb_module *module;
     assert_ok(tvmb_module_load_memory(graph, strlen(graph), NULL, &module));
     return module;
@@ -58,7 +60,7 @@ static watch compile_watching(tvmb_compile_options options, bool allows)
     options.after_pass = note_pass;
     options.may_combine = answer;
     options.state = &seen;
-    tvmb_module *module = load(TWO_PRODUCTS("x"));
+    tvmb_module *module = load("x");
     tvmb_executable *executable;
     assert_ok(tvmb_compile(module, &options, &executable));
     tvmb_executable_release(executable);
@@ -103,7 +105,7 @@ static bool hashes_match(const tvmb_module *left, const tvmb_module *right, bool
 static void equality_and_the_hash_go_by_structure(void **state)
 {
     (void)state;
-    tvmb_module *module = load(TWO_PRODUCTS("x")), *renamed = load(TWO_PRODUCTS("t")), *combined;
+    tvmb_module *module = load("x"), *renamed = load("t"), *combined;
     tvmb_compile_options options = {sizeof options, .passes = only_combining};
     assert_ok(tvmb_module_optimize(module, &options, &combined));
     bool equal;
