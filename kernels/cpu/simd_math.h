@@ -143,6 +143,25 @@ SIMD_INLINE vfloat vf_erf(vfloat x)
     return vf_copy_sign(vf_select(vf_less(magnitude, vf_splat(1)), near, far), x);
 }
 
+/* Within 4e-7 of the result. */
+SIMD_INLINE vfloat vf_erfc(vfloat x)
+{
+    /* Of (1 + 2x) exp(x^2) erfc x, which is nearly flat, in (x - 2) / (x + 2) up to x = 10.2. */
+    static const float fit[] = {-0.000399468059F, -0.00122803135F, 0.00131331477F, 0.00863012113F,
+                                -0.0080601396F,   -0.0542038903F,  0.164055422F,   -0.166031465F,
+                                -0.0927639827F,   1.27697837F};
+    vfloat magnitude = vf_at_most(vf_abs(x), vf_splat(10.2F));
+    vfloat scaled = vf_polynomial((magnitude - 2) / (magnitude + 2), fit, COUNT_OF(fit));
+    scaled /= 1 + 2 * magnitude;
+
+    /* exp magnifies the rounding of the square, which a head of 12 bits lets us take back. */
+    vfloat square = magnitude * magnitude;
+    vfloat head = (vfloat)((vbits)magnitude >> 12 << 12);
+    vfloat lost = vf_fma(magnitude - head, magnitude + head, head * head - square);
+    vfloat tail = vf_exp(-square) * vf_fma(scaled, -lost, scaled);
+    return vf_select(vf_less(x, vf_zero()), 2 - tail, tail);
+}
+
 /* Within 3e-7 of the result. */
 SIMD_INLINE vfloat vf_sigmoid(vfloat x)
 {

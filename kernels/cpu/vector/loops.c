@@ -180,6 +180,7 @@ SIMD_INLINE vfloat log_of_one_plus(vfloat x)
     X(LOG1P,      1, F32,  F32,  log_of_one_plus(a)) \
     X(TANH,       1, F32,  F32,  vf_tanh(a)) \
     X(ERF,        1, F32,  F32,  vf_erf(a)) \
+    X(ERFC,       1, F32,  F32,  vf_erfc(a)) \
     X(SIGMOID,    1, F32,  F32,  vf_sigmoid(a)) \
     X(GELU,       1, F32,  F32,  vf_gelu(a)) \
     X(GELU_TANH,  1, F32,  F32,  vf_gelu_tanh(a)) \

@@ -34,8 +34,8 @@ static void relative_errors_are_bounded(void **state)
     static const struct {
         function_id function;
         double bound;
-    } rows[] = {
-        {FN_EXP, 2e-7}, {FN_LOG, 2e-7}, {FN_ERF, 2e-7}, {FN_TANH, 3e-7}, {FN_SIGMOID, 3e-7}};
+    } rows[] = {{FN_EXP, 2e-7},  {FN_LOG, 2e-7},     {FN_ERF, 2e-7},
+                {FN_TANH, 3e-7}, {FN_SIGMOID, 3e-7}, {FN_ERFC, 4e-7}};
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         check(PROGRAM(INPUT(0, TVMB_F32), {rows[i].function, TVMB_F32, {0}}), sweep(),
               (tolerance){FLT_TRUE_MIN, rows[i].bound});
