@@ -1,4 +1,6 @@
-/* Special functions. Each is a series in f64, whatever the dtype, and is rounded once. */
+/* Special functions. Each is a series in f64, whatever the dtype, and is rounded once. Only
+ * erf_inv, through which JAX draws every normal random number, has a quicker way for narrower
+ * floats. */
 #include "compiler/frontends/stablehlo/ops/elementwise.h"
 
 #include <math.h>
@@ -192,6 +194,24 @@ static ir_value *inverse_erf(ir_builder *b, ir_value *x)
     return ir_multiply(b, y, ir_unary(b, FN_SIGN, x));
 }
 
+/* The f32 fit of Giles, "Approximating the erfinv function", which is also XLA's. */
+static ir_value *quick_inverse_erf(ir_builder *b, ir_value *x)
+{
+    static const double central_fit[] = {1.50140941,     0.246640727,    -0.00417768164,
+                                         -0.00125372503, 0.00021858087,  -4.39150654e-06,
+                                         -3.5233877e-06, 3.43273939e-07, 2.81022636e-08};
+    static const double tail_fit[] = {2.83297682,    1.00167406,     0.00943887047,
+                                      -0.0076224613, 0.00573950773,  -0.00367342844,
+                                      0.00134934322, 0.000100950558, -0.000200214257};
+    ir_value *rest = ir_multiply(b, number_minus(b, 1, x), plus(b, x, 1));
+    ir_value *w = ir_unary(b, FN_NEGATE, ir_unary(b, FN_LOG, rest));
+    ir_value *central = polynomial(b, plus(b, w, -2.5), central_fit, COUNT_OF(central_fit));
+    ir_value *tail =
+        polynomial(b, plus(b, ir_unary(b, FN_SQRT, w), -3), tail_fit, COUNT_OF(tail_fit));
+    ir_value *ratio = ir_select(b, is_below(b, w, 5), central, tail);
+    return ir_multiply(b, except_where(b, ratio, is_equal(b, rest, 0), INFINITY), x);
+}
+
 /* exp(-|x|) I1(x): the power series below 20 and the asymptotic one above, each to an f64's
  * precision. */
 static ir_value *scaled_bessel_i1(ir_builder *b, ir_value *x)
@@ -245,7 +265,9 @@ static void lower_of_one(ir_builder *b, hlo_call *call)
         [INVERSE_ERF] = inverse_erf,     [LOG_GAMMA] = log_gamma,
     };
     ir_value *x = hlo_float_operands(call, 1)[0];
-    ir_value *y = functions[call->variant](b, ir_cast(b, x, TVMB_F64));
+    ir_value *y = call->variant == INVERSE_ERF && x->dtype != TVMB_F64
+                      ? quick_inverse_erf(b, ir_widen(b, x))
+                      : functions[call->variant](b, ir_cast(b, x, TVMB_F64));
     hlo_set_result(call, 0, ir_cast(b, y, x->dtype));
 }
 

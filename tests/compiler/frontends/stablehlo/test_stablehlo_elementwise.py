@@ -51,19 +51,25 @@ def wrapped(numbers, dtype):
         ("chlo.digamma", special.digamma, [*WIDE, *NEGATIVE, -3, np.inf, np.nan], 1),
         ("chlo.bessel_i1e", special.i1e, [*WIDE, *NEGATIVE, *EDGES], 0),
         ("stablehlo.cbrt", np.cbrt, [*WIDE, *NEGATIVE, *EDGES], 0),
-        ("chlo.erfc", special.erfc, [*np.linspace(-9, 9, 99), *EDGES], 0),
-        (
-            "chlo.erf_inv",
-            special.erfinv,
-            [*WIDE, *np.linspace(-1, 1, 99), *(1 - np.geomspace(1e-16, 0.1, 40)), *EDGES],
-            0,
-        ),
     ],
 )
 def test_a_special_function_matches_scipy(op, reference, x, floor, dtype, tolerance):
     x = np.array(x, dtype)
     expected = reference(x.astype(float))
     np.testing.assert_allclose(run_op(op, [x], x), expected, tolerance, floor * tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2**-21), (np.float64, 1e-13)])
+def test_erfc_and_erf_inv_match_scipy_into_their_tails(dtype, tolerance):
+    x = np.array([*np.linspace(-9, 9, 999), *EDGES], dtype)
+    np.testing.assert_allclose(
+        run_op("chlo.erfc", [x], x), special.erfc(x.astype(float)), tolerance
+    )
+    y = np.array(
+        [*WIDE, *np.linspace(-1, 1, 999), *(1 - np.geomspace(1e-16, 0.1, 400)), *EDGES], dtype
+    )
+    expected = special.erfinv(y.astype(float))
+    np.testing.assert_allclose(run_op("chlo.erf_inv", [y], y), expected, tolerance)
 
 
 def test_zeta_and_polygamma_match_scipy():
