@@ -119,5 +119,9 @@ ir_value *ir_put_along(ir_builder *b, ir_value *x, const ir_update *update, int 
 ir_value *ir_put_nd(ir_builder *b, ir_value *x, const ir_update *update);
 /* The i64 positions of the true elements of a bool vector. Their number is a fresh symbol. */
 ir_value *ir_true_positions(ir_builder *b, ir_value *mask);
+/* The positions that top_k finds, without the elements. */
+ir_value *ir_top_positions(ir_builder *b, ir_value *keys, const top_k_attributes *top_k);
+/* The positions that sort a vector, stably. */
+ir_value *ir_ascending_order(ir_builder *b, ir_value *vector);
 
 #endif

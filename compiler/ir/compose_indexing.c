@@ -169,3 +169,16 @@ ir_value *ir_true_positions(ir_builder *b, ir_value *mask)
     nonzero_attributes nonzero = {.count = ir_to_dim(b, total, 0, range)};
     return ir_emit(b, OP_NONZERO, &nonzero, VALUES(mask));
 }
+
+ir_value *ir_top_positions(ir_builder *b, ir_value *keys, const top_k_attributes *top_k)
+{
+    ir_value *found[2];
+    ir_emit_all(b, OP_TOP_K, top_k, VALUES(keys), found);
+    return found[1];
+}
+
+ir_value *ir_ascending_order(ir_builder *b, ir_value *vector)
+{
+    return ir_top_positions(b, vector,
+                            &(top_k_attributes){.k = vector->shape[0], .smallest = true});
+}

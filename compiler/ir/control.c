@@ -16,9 +16,14 @@ ir_values ir_values_of(ir_builder *b, ir_value *const *values, int count)
     return all;
 }
 
+ir_values ir_values_copy(ir_builder *b, ir_values values)
+{
+    return ir_values_of(b, values.at, (int)values.count);
+}
+
 ir_values ir_values_join(ir_builder *b, ir_values head, ir_values tail)
 {
-    ir_values all = ir_values_of(b, head.at, (int)head.count);
+    ir_values all = ir_values_copy(b, head);
     for (size_t i = 0; i < tail.count; i++)
         ARRAY_PUSH(b->memory, all, tail.at[i]);
     return all;

@@ -8,6 +8,7 @@ typedef ARRAY(ir_value *) ir_values;
 
 /* These give arrays of their own, as in ir_values_of(b, VALUES(x, y)). */
 ir_values ir_values_of(ir_builder *b, ir_value *const *values, int count);
+ir_values ir_values_copy(ir_builder *b, ir_values values);
 ir_values ir_values_join(ir_builder *b, ir_values head, ir_values tail);
 
 /* Builds one branch with `b`, and returns its results. */

@@ -13,10 +13,7 @@ enum {
 
 static const char *word_of(const hlo_operation *operation, const char *op, const char *name)
 {
-    if (strcmp(operation->name, op) != 0)
-        return NULL;
-    const hlo_attribute *attribute = hlo_find_in(&operation->attributes, name);
-    return attribute && attribute->kind == HLO_WORD ? attribute->word : NULL;
+    return strcmp(operation->name, op) == 0 ? hlo_word_in(&operation->attributes, name) : NULL;
 }
 
 const char *hlo_operator_name(arena *memory, const hlo_operation *operation)
@@ -68,11 +65,6 @@ const hlo_function *hlo_find_function(const hlo_importer *importer, const char *
     const hlo_function *function =
         name ? table_get(&importer->program->functions_by_name, name, strlen(name)).pointer : NULL;
     return function && function->body ? function : NULL;
-}
-
-const hlo_operation *hlo_maker(const hlo_call *call, int index)
-{
-    return call->frame->function->makers.at[call->operation->operands.at[index].slot];
 }
 
 /* ---- Lowering ---- */
@@ -129,22 +121,39 @@ static const char *describe(arena *memory, const hlo_operation *operation)
     return arena_take_text(memory, &out);
 }
 
+static hlo_call call_of(ir_builder *b, hlo_frame *frame, const hlo_operation *operation)
+{
+    hlo_call call = {.operation = operation,
+                     .operand_count = (int)operation->operands.count,
+                     .result_count = (int)operation->results.count,
+                     .operands = ARENA_NEW(b->memory, ir_value *, operation->operands.count),
+                     .results = ARENA_NEW(b->memory, ir_value *, operation->results.count),
+                     .b = b,
+                     .frame = frame};
+    for (int i = 0; i < call.operand_count; i++)
+        call.operands[i] = frame->values[operation->operands.at[i].slot];
+    return call;
+}
+
+bool hlo_made_by(const hlo_call *call, int index, const char *op, hlo_call *maker)
+{
+    hlo_operand(call, index);
+    int slot = call->operation->operands.at[index].slot;
+    const hlo_operation *operation = call->frame->function->makers.at[slot];
+    if (!operation || strcmp(operation->name, op) != 0)
+        return false;
+    *maker = call_of(call->b, call->frame, operation);
+    return true;
+}
+
 static void lower_operation(ir_builder *outside, hlo_frame *frame, const hlo_operation *operation)
 {
     ir_builder b = *outside;
     b.source = describe(b.memory, operation);
     spend(&b, frame, 1 + (operation->operands.count + operation->results.count) / 8);
     const hlo_operator *row = hlo_operator_of(frame->importer, operation);
-    hlo_call call = {.operation = operation,
-                     .variant = row->variant,
-                     .operand_count = (int)operation->operands.count,
-                     .result_count = (int)operation->results.count,
-                     .operands = ARENA_NEW(b.memory, ir_value *, operation->operands.count),
-                     .results = ARENA_NEW(b.memory, ir_value *, operation->results.count),
-                     .b = &b,
-                     .frame = frame};
-    for (int i = 0; i < call.operand_count; i++)
-        call.operands[i] = frame->values[operation->operands.at[i].slot];
+    hlo_call call = call_of(&b, frame, operation);
+    call.variant = row->variant;
     row->lower(&b, &call);
     for (int i = 0; i < call.result_count; i++) {
         if (!call.results[i])

@@ -34,9 +34,6 @@ const hlo_attributes *hlo_called_computations(const hlo_operation *operation);
 /* NULL unless it is there, with a body. */
 const hlo_function *hlo_find_function(const hlo_importer *importer, const char *name);
 
-/* The operation that makes an operand, which exists; NULL for the argument of a region. */
-const hlo_operation *hlo_maker(const hlo_call *call, int index);
-
 /* Inlines a function. Only the importer and the depth and mode of `caller` are used. */
 ir_values hlo_lower_function(ir_builder *b, const hlo_frame *caller, const hlo_function *function,
                              ir_values arguments);

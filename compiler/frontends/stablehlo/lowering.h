@@ -53,6 +53,9 @@ const hlo_type *hlo_result_type(const hlo_call *call, int index);
 void hlo_set_result(hlo_call *call, int index, ir_value *value);
 void hlo_set_results(hlo_call *call, ir_values values);
 
+/* Whether an operand is a result of this op. If so, `maker` gives its operands and attributes. */
+bool hlo_made_by(const hlo_call *call, int index, const char *op, hlo_call *maker);
+
 /* The elements of an integer operand of fixed shape, row-major: expressions where they are known,
  * and symbols read at run time elsewhere. Each is checked to lie in `range`. */
 const dim *hlo_dims(const hlo_call *call, int index, dim_range range, int *count);

@@ -14,6 +14,7 @@
     X(slice) \
     X(sizes) \
     X(control) \
+    X(assertion) \
     X(checks) \
     X(product) \
     X(convolution) \

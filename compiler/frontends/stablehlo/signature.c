@@ -32,12 +32,6 @@ static bool is_op(const hlo_operation *operation, const char *name, size_t opera
            operation->operands.count == operand_count;
 }
 
-static const char *word_in(const hlo_attributes *attributes, const char *name)
-{
-    const hlo_attribute *found = hlo_find_in(attributes, name);
-    return found && found->kind == HLO_WORD ? found->word : "";
-}
-
 static argument *argument_of(const signature *s, hlo_value value)
 {
     return (size_t)value.slot < s->function->arguments.count ? &s->arguments[value.slot] : NULL;
@@ -72,8 +66,10 @@ static axis_size *size_in(const signature *s, hlo_value value)
 static void learn_from_assertion(signature *s, const hlo_operation *assertion)
 {
     const hlo_operation *test = s->function->makers.at[assertion->operands.at[0].slot];
-    if (!is_op(test, "stablehlo.compare", 2) ||
-        strcmp(word_in(&test->attributes, "comparison_direction"), "EQ") != 0)
+    if (!is_op(test, "stablehlo.compare", 2))
+        return;
+    const char *direction = hlo_word_in(&test->attributes, "comparison_direction");
+    if (!direction || strcmp(direction, "EQ") != 0)
         return;
     axis_size *left = size_in(s, test->operands.at[0]);
     axis_size *right = size_in(s, test->operands.at[1]);
@@ -87,10 +83,10 @@ static void learn_from_call(signature *s, const hlo_operation *call, const hlo_f
 {
     for (size_t i = 0; i < call->operands.count && i < callee->arguments.count; i++) {
         const hlo_port *port = &callee->arguments.at[i];
-        const char *variable = word_in(&port->attributes, "jax.global_constant");
+        const char *variable = hlo_word_in(&port->attributes, "jax.global_constant");
         axis_size *size = size_in(s, call->operands.at[i]);
         argument *passed = argument_of(s, call->operands.at[i]);
-        if (size && variable[0])
+        if (size && variable && variable[0])
             size->name = variable;
         if (passed && !passed->name)
             passed->name = hlo_location_name(port->location);
@@ -181,8 +177,8 @@ static void add_outputs(signature *s, ir_function *entry, ir_values results)
     for (size_t i = 0; i < results.count; i++) {
         if (s->function->body->results.at[i].type->is_token)
             continue;
-        const char *name = word_in(&s->function->results.at[i].attributes, "jax.result_info");
-        if (!name[0])
+        const char *name = hlo_word_in(&s->function->results.at[i].attributes, "jax.result_info");
+        if (!name || !name[0])
             name = arena_format(s->b.memory, "output_%zu", entry->outputs.count);
         ir_add_output(s->b.module, entry, (ir_output){unique_name(s, &taken, name)}, results.at[i]);
     }

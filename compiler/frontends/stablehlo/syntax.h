@@ -118,6 +118,8 @@ const hlo_program *hlo_parse(arena *memory, byte_span content);
 
 /* NULL if there is none. */
 const hlo_attribute *hlo_find_in(const hlo_attributes *attributes, const char *name);
+/* NULL unless there is one, and it is a word. */
+const char *hlo_word_in(const hlo_attributes *attributes, const char *name);
 /* The name that a location gives, and its "file:line". Each is NULL if it has none. */
 const char *hlo_location_name(const struct hlo_location *location);
 const char *hlo_location_place(const struct hlo_location *location);

@@ -62,28 +62,19 @@ static ir_value *take(ir_builder *b, ir_value *x, ir_value *positions)
     return ir_take(b, x, positions, 0, BOUNDS_FAIL);
 }
 
-/* The positions that sort a vector, stably. */
-static ir_value *sorting_order(ir_builder *b, ir_value *keys)
-{
-    top_k_attributes all = {.k = keys->shape[0], .smallest = true};
-    ir_value *outputs[2];
-    ir_emit_all(b, OP_TOP_K, &all, VALUES(keys), outputs);
-    return outputs[1];
-}
-
 /* Sorting stably by each column, the last first, sorts the rows. */
 static void sort_by_column(ir_builder *b, dim index, ir_trip *trip, void *state)
 {
     ir_value *rows = state;
     ir_value *order = trip->carried.at[0];
     ir_value *keys = take(b, ir_index(b, ir_reverse(b, rows, 1), 1, index), order);
-    ARRAY_PUSH(b->memory, trip->next, take(b, order, sorting_order(b, keys)));
+    ARRAY_PUSH(b->memory, trip->next, take(b, order, ir_ascending_order(b, keys)));
 }
 
 static ir_value *row_order(ir_builder *b, ir_value *rows)
 {
     if (rows->shape[1] == 1)
-        return sorting_order(b, as_vector(b, rows));
+        return ir_ascending_order(b, as_vector(b, rows));
     ir_value *unsorted = ir_iota(b, TVMB_I64, rows->shape[0]);
     return ir_for(b, rows->shape[1], (ir_values){&unsorted, 1}, sort_by_column, rows).at[0];
 }
@@ -124,9 +115,9 @@ static void lower_unique(ir_builder *b, onnx_call *call)
                                VALUES(ir_cast(b, is_first, TVMB_I64)));
     groups = ir_binary_number(b, FN_SUBTRACT, groups, 1);
     if (!onnx_int(call, "sorted", 1)) {
-        ir_value *by_appearance = sorting_order(b, firsts);
+        ir_value *by_appearance = ir_ascending_order(b, firsts);
         firsts = take(b, firsts, by_appearance);
-        groups = take(b, sorting_order(b, by_appearance), groups);
+        groups = take(b, ir_ascending_order(b, by_appearance), groups);
     }
 
     onnx_set_output(call, 0, ir_take(b, x, firsts, axis, BOUNDS_FAIL));

@@ -1,79 +1,8 @@
-/* What a program asserts, which fails the run that breaks it: JAX's shape_assertion, and the check
- * dialect of StableHLO's own tests. */
-#include "compiler/frontends/stablehlo/frame.h"
+/* The check dialect of StableHLO's own tests. An expectation that is not met fails the run. */
 #include "compiler/frontends/stablehlo/ops/elementwise.h"
 #include "compiler/frontends/stablehlo/ops/shape.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
-/* ---- Shapes ---- */
-
-/* {1} stands for operand 2, whose formula is all that is known before the run. JAX ends by listing
- * the values of its variables, which as formulas would say nothing. */
-static const char *assertion_message(ir_builder *b, const hlo_call *call)
-{
-    const char *at = hlo_word(call, "error_message", "a shape assertion failed");
-    const char *end = strstr(at, " Obtained dimension variables");
-    text out = {0};
-    while (*at && at != end) {
-        char *closing = NULL;
-        long index = *at == '{' ? strtol(at + 1, &closing, 10) : -1;
-        bool is_slot = index >= 0 && index < call->operand_count - 1 && closing > at + 1 &&
-                       *closing == '}' && ir_static_count(call->operands[index + 1]) == 1;
-        if (!is_slot) {
-            text_append(&out, "%c", *at++);
-            continue;
-        }
-        const dim *value = ir_known_dims(b, call->operands[index + 1]);
-        if (value)
-            dim_print_briefly(&out, b->dims, *value);
-        else
-            text_append(&out, "?");
-        at = closing + 1;
-    }
-    return arena_take_text(b->memory, &out);
-}
-
-/* A comparison is checked as itself, so that a failure shows both sides and a bound can be used. */
-static check_attributes assertion_check(ir_builder *b, const hlo_call *call)
-{
-    const hlo_operation *test = hlo_maker(call, 0);
-    const hlo_attribute *direction = test && strcmp(test->name, "stablehlo.compare") == 0
-                                         ? hlo_find(test, "comparison_direction")
-                                         : NULL;
-    if (direction) {
-        const dim *left = ir_known_dims(b, call->frame->values[test->operands.at[0].slot]);
-        const dim *right = ir_known_dims(b, call->frame->values[test->operands.at[1].slot]);
-        if (left && right && strcmp(direction->word, "EQ") == 0)
-            return (check_attributes){RELATION_EQUAL, *left, *right};
-        if (left && right && strcmp(direction->word, "GE") == 0)
-            return (check_attributes){RELATION_AT_MOST, *right, *left};
-    }
-    return (check_attributes){RELATION_EQUAL, ir_to_dim(b, call->operands[0], 0, DIM_ANY_INTEGER),
-                              1};
-}
-
-static void lower_shape_assertion(ir_builder *b, hlo_call *call)
-{
-    hlo_operand_of_rank(call, 0, 0);
-    check_attributes check = assertion_check(b, call);
-    verdict outcome = dim_decide(b->dims, check.relation, check.left, check.right);
-    if (outcome == VERDICT_TRUE)
-        return;
-    const char *message = assertion_message(b, call);
-    if (outcome == VERDICT_FALSE && b->depth == 0)
-        ir_fail(b, TVMB_INVALID_MODEL, "%s", message);
-    ir_check(b, &check, message);
-
-    /* That a size is at least 1 lets JAX's floor divisions simplify. */
-    bool always_runs = b->depth == 0 && call->frame->importer->has_one_entry;
-    if (always_runs && check.relation == RELATION_AT_MOST && dim_is_constant(check.left))
-        dim_assume_at_least(b->dims, check.right, check.left);
-}
-
-/* ---- Values ---- */
 
 typedef enum expectation {
     EXPECT_EQUAL,
@@ -141,11 +70,11 @@ static void lower_expect_constant(ir_builder *b, hlo_call *call)
 const hlo_operator hlo_checks_operators[] = {
     {"check.expect_almost_eq", lower_expect, EXPECT_ALMOST_EQUAL},
     {"check.expect_almost_eq_const", lower_expect_constant, EXPECT_ALMOST_EQUAL},
+    {"check.expect_close", lower_expect, EXPECT_CLOSE},
     {"check.expect_eq", lower_expect, EXPECT_EQUAL},
     {"check.expect_eq_const", lower_expect_constant, EXPECT_EQUAL},
     {"@check.expect_almost_eq", lower_expect, EXPECT_ALMOST_EQUAL},
     {"@check.expect_close", lower_expect, EXPECT_CLOSE},
     {"@check.expect_eq", lower_expect, EXPECT_EQUAL},
-    {"@shape_assertion", lower_shape_assertion},
     {0},
 };

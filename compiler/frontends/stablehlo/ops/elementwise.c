@@ -117,13 +117,22 @@ static void lower_imaginary(ir_builder *b, hlo_call *call)
 
 /* ---- Comparing and choosing ---- */
 
+/* In the order of the words below. */
+enum {
+    EQUAL,
+    NOT_EQUAL,
+    LESS,
+    LESS_EQUAL,
+    GREATER,
+    GREATER_EQUAL
+};
+
 static ir_value *compare(ir_builder *b, int direction, ir_value *left, ir_value *right)
 {
-    static const function_id functions[] = {FN_EQUAL,      FN_NOT_EQUAL, FN_LESS,
-                                            FN_LESS_EQUAL, FN_LESS,      FN_LESS_EQUAL};
-    bool is_mirrored = direction >= 4;
-    return ir_binary(b, functions[direction], is_mirrored ? right : left,
-                     is_mirrored ? left : right);
+    static const function_id functions[] = {FN_EQUAL, FN_NOT_EQUAL, FN_LESS, FN_LESS_EQUAL};
+    if (direction >= GREATER)
+        return compare(b, direction == GREATER ? LESS : LESS_EQUAL, right, left);
+    return ir_binary(b, functions[direction], left, right);
 }
 
 static void lower_compare(ir_builder *b, hlo_call *call)
@@ -131,7 +140,7 @@ static void lower_compare(ir_builder *b, hlo_call *call)
     static const char *const directions[] = {"EQ", "NE", "LT", "LE", "GT", "GE", NULL};
     ir_value *left = hlo_elementwise_operands(call, 2)[0];
     ir_value *right = call->operands[1];
-    hlo_word(call, "comparison_direction", NULL);
+    hlo_word(call, "comparison_direction", NULL); /* it has no default */
     if (dtype_is_float(left->dtype) && left->dtype == right->dtype &&
         strcmp(hlo_word(call, "compare_type", ""), "TOTALORDER") == 0) {
         left = ir_total_order_key(b, left);

@@ -1,7 +1,5 @@
 /* Taking part of a tensor, replacing part of it, and padding it. */
-#include "compiler/frontends/stablehlo/frame.h"
-
-#include <string.h>
+#include "compiler/frontends/stablehlo/lowering.h"
 
 #define ANY_AMOUNT ((dim_range){-OP_MAX_SIZE, OP_MAX_SIZE})
 
@@ -41,14 +39,10 @@ static dim clamp_start(ir_builder *b, dim start, dim size, dim length)
 
 /* The limits less the starts. Where the limits are written as starts + sizes, those sizes stay
  * known even if the starts are not. */
-static dim_list spans_of(ir_builder *b, const hlo_call *call, const hlo_operation *sum,
-                         dim_list starts)
+static dim_list spans_of(ir_builder *b, const hlo_call *sum, dim_list starts)
 {
-    ir_value *terms[2] = {call->frame->values[sum->operands.at[0].slot],
-                          call->frame->values[sum->operands.at[1].slot]};
-    hlo_call addition = {.operand_count = 2, .operands = terms, .b = b};
-    dim_list spans = hlo_dim_list(&addition, 0, DIM_ANY_INTEGER, (int)starts.count);
-    dim_list second = hlo_dim_list(&addition, 1, DIM_ANY_INTEGER, (int)starts.count);
+    dim_list spans = hlo_dim_list(sum, 0, DIM_ANY_INTEGER, (int)starts.count);
+    dim_list second = hlo_dim_list(sum, 1, DIM_ANY_INTEGER, (int)starts.count);
     for (int axis = 0; axis < starts.count; axis++) {
         dim limit = dim_add(b->dims, spans.at[axis], second.at[axis]);
         spans.at[axis] = dim_subtract(b->dims, limit, starts.at[axis]);
@@ -64,14 +58,18 @@ static void lower_real_dynamic_slice(ir_builder *b, hlo_call *call)
     ir_value *x = call->operands[0];
     slice_attributes slice = {.starts = hlo_dim_list(call, 1, DIM_ANY_INTEGER, x->rank)};
     slice.steps = hlo_dim_list(call, 3, DIM_ANY_SIZE, x->rank);
-    const hlo_operation *sum = hlo_maker(call, 2);
-    bool clamps = sum && strcmp(sum->name, "stablehlo.add") == 0;
-    dim_list limits = clamps ? spans_of(b, call, sum, slice.starts)
-                             : hlo_dim_list(call, 2, DIM_ANY_SIZE, x->rank);
-    for (int axis = 0; clamps && axis < x->rank; axis++) {
-        dim start = clamp_start(b, slice.starts.at[axis], limits.at[axis], x->shape[axis]);
-        slice.starts.at[axis] = start;
-        limits.at[axis] = dim_add(b->dims, start, limits.at[axis]);
+    hlo_call sum;
+    if (!hlo_made_by(call, 2, "stablehlo.add", &sum)) {
+        dim_list limits = hlo_dim_list(call, 2, DIM_ANY_SIZE, x->rank);
+        hlo_set_result(call, 0, slice_between(b, x, slice, limits));
+        return;
+    }
+    dim_list spans = spans_of(b, &sum, slice.starts);
+    dim_list limits = {x->rank};
+    for (int axis = 0; axis < x->rank; axis++) {
+        slice.starts.at[axis] =
+            clamp_start(b, slice.starts.at[axis], spans.at[axis], x->shape[axis]);
+        limits.at[axis] = dim_add(b->dims, slice.starts.at[axis], spans.at[axis]);
     }
     hlo_set_result(call, 0, slice_between(b, x, slice, limits));
 }

@@ -32,7 +32,8 @@ static int_list read_layout(const hlo_call *call, const layout_names *names, int
     return order;
 }
 
-/* Exporters have written the one stride of a dynamic convolution more often than it has axes. */
+/* StableHLO's verifier has let a dynamic convolution repeat its one stride more often than it has
+ * axes, and StableHLO's own test programs do. That can mean only one thing. */
 static int_list read_strides(const hlo_call *call, int count)
 {
     int_list strides = hlo_int_list(call, "window_strides");

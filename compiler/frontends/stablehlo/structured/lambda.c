@@ -72,7 +72,7 @@ ir_values hlo_operands_alike(const hlo_call *call, int first, int count)
 
 ir_values hlo_promote(ir_builder *b, const hlo_lambda *reducer, ir_values values)
 {
-    ir_values promoted = ir_values_of(b, values.at, (int)values.count);
+    ir_values promoted = ir_values_copy(b, values);
     for (size_t i = 0; i < values.count; i++) {
         tvmb_dtype from = values.at[i]->dtype;
         tvmb_dtype to = reducer->results.at[i]->dtype;
@@ -94,7 +94,7 @@ typedef struct application {
 static void apply_to_element(ir_builder *b, dim index, ir_trip *trip, void *state)
 {
     const application *applied = state;
-    ir_values elements = ir_values_of(b, applied->vectors.at, (int)applied->vectors.count);
+    ir_values elements = ir_values_copy(b, applied->vectors);
     for (size_t i = 0; i < elements.count; i++)
         elements.at[i] = ir_trip_element(b, elements.at[i], 0, index);
     trip->scanned = hlo_lower_region(b, applied->lambda->call, applied->lambda->region, elements);
@@ -109,7 +109,7 @@ ir_values hlo_apply(ir_builder *b, const hlo_lambda *lambda, ir_values arguments
         return hlo_map_region(b, lambda->call, lambda->region, arguments);
 
     dim count = ir_element_count(b, arguments.at[0]);
-    application applied = {lambda, ir_values_of(b, arguments.at, (int)arguments.count)};
+    application applied = {lambda, ir_values_copy(b, arguments)};
     for (size_t i = 0; i < arguments.count; i++)
         applied.vectors.at[i] = ir_reshape(b, arguments.at[i], LIST(count));
     ir_values results = ir_for(b, count, (ir_values){0}, apply_to_element, &applied);

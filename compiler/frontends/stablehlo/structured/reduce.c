@@ -15,7 +15,7 @@ static ir_value *has_many_rows(ir_builder *b, ir_values rows)
 
 static ir_values slice_rows(ir_builder *b, ir_values rows, dim start, dim count, dim step)
 {
-    ir_values slices = ir_values_of(b, rows.at, (int)rows.count);
+    ir_values slices = ir_values_copy(b, rows);
     for (size_t i = 0; i < rows.count; i++)
         slices.at[i] = ir_slice(b, rows.at[i], 0, start, count, step);
     return slices;
@@ -39,7 +39,7 @@ static void halve(ir_builder *b, ir_trip *trip, void *reducer)
 static void fold_row(ir_builder *b, dim index, ir_trip *trip, void *state)
 {
     const hlo_reduction *rows = state;
-    ir_values row = ir_values_of(b, rows->inputs.at, (int)rows->inputs.count);
+    ir_values row = ir_values_copy(b, rows->inputs);
     for (size_t i = 0; i < row.count; i++)
         row.at[i] = ir_trip_element(b, row.at[i], 0, index);
     trip->next = hlo_combine(b, &rows->reducer, trip->carried, row);

@@ -216,7 +216,7 @@ static ir_values combine_taps(ir_builder *b, ir_values totals, ir_values taps, c
 static ir_values reduce_by_kernels(ir_builder *b, const hlo_reduction *reduction,
                                    const reduce_kind *kinds, const hlo_window *window)
 {
-    ir_values results = ir_values_of(b, reduction->inputs.at, (int)reduction->inputs.count);
+    ir_values results = ir_values_copy(b, reduction->inputs);
     for (size_t i = 0; i < results.count; i++) {
         ir_value *initial = reduction->initial.at[i];
         ir_value *totals = try_kernels(b, kinds[i], results.at[i], initial, *window);

@@ -25,7 +25,7 @@ hlo_reduction hlo_read_reduction(const hlo_call *call, int extra_count)
 
 ir_values hlo_initial_totals(ir_builder *b, const hlo_reduction *reduction, dim_list shape)
 {
-    ir_values totals = ir_values_of(b, reduction->initial.at, (int)reduction->initial.count);
+    ir_values totals = ir_values_copy(b, reduction->initial);
     for (size_t i = 0; i < totals.count; i++)
         totals.at[i] = ir_broadcast_to(b, totals.at[i], shape);
     return totals;

@@ -59,15 +59,6 @@ static ir_value *put(ir_builder *b, ir_value *vector, ir_value *positions, ir_va
     return ir_put_along(b, vector, &(ir_update){positions, values, combine, BOUNDS_FAIL}, 0);
 }
 
-/* The positions that sort a vector, stably. */
-static ir_value *ascending_order(ir_builder *b, ir_value *vector)
-{
-    ir_value *sorted[2];
-    ir_emit_all(b, OP_TOP_K, &(top_k_attributes){.k = vector->shape[0], .smallest = true},
-                VALUES(vector), sorted);
-    return sorted[1];
-}
-
 /* For each element of a sorted vector of targets, how many equal ones come before it. */
 static ir_value *count_repeats(ir_builder *b, ir_value *sorted)
 {
@@ -92,9 +83,9 @@ static void plan_rounds(ir_builder *b, schedule *plan)
 {
     ir_value *outside = ir_binary_number(b, FN_LESS, plan->targets, 0);
     ir_value *order = ir_true_positions(b, ir_unary(b, FN_NOT, outside));
-    order = take(b, order, ascending_order(b, take(b, plan->targets, order)));
+    order = take(b, order, ir_ascending_order(b, take(b, plan->targets, order)));
     ir_value *rounds = count_repeats(b, take(b, plan->targets, order));
-    plan->order = take(b, order, ascending_order(b, rounds));
+    plan->order = take(b, order, ir_ascending_order(b, rounds));
 
     ir_value *most = ir_reduce(b, REDUCE_MAX, ir_binary_number(b, FN_ADD, rounds, 1), LIST(0));
     plan->round_count = ir_to_dim(b, ir_binary_number(b, FN_MAXIMUM, most, 0), 0, DIM_ANY_SIZE);
@@ -122,7 +113,7 @@ static void run_round(ir_builder *b, dim round, ir_trip *trip, void *state)
 
 static ir_values as_vectors(ir_builder *b, ir_values tensors)
 {
-    ir_values vectors = ir_values_of(b, tensors.at, (int)tensors.count);
+    ir_values vectors = ir_values_copy(b, tensors);
     for (size_t i = 0; i < vectors.count; i++)
         vectors.at[i] = ir_flatten(b, vectors.at[i], 0, vectors.at[i]->rank);
     return vectors;

@@ -15,13 +15,6 @@ typedef struct sorting {
     int axis;
 } sorting;
 
-static ir_value *top_positions(ir_builder *b, ir_value *keys, const top_k_attributes *top_k)
-{
-    ir_value *found[2];
-    ir_emit_all(b, OP_TOP_K, top_k, VALUES(keys), found);
-    return found[1];
-}
-
 /* ---- Keys ---- */
 
 typedef struct sort_key {
@@ -98,7 +91,7 @@ static ir_value *order_by_keys(ir_builder *b, const sorting *s, const sort_key *
             key = ir_take_along(b, key, order, s->axis, BOUNDS_FAIL);
         top_k_attributes top_k = {s->axis, i == 0 ? wanted : key->shape[s->axis],
                                   !keys[i].descends};
-        ir_value *moves = top_positions(b, key, &top_k);
+        ir_value *moves = ir_top_positions(b, key, &top_k);
         order = order ? ir_take_along(b, order, moves, s->axis, BOUNDS_FAIL) : moves;
     }
     return order;
@@ -223,7 +216,7 @@ static void lower_top_k(ir_builder *b, hlo_call *call)
     top_k_attributes top_k = {.axis = x->rank - 1, .smallest = !hlo_int(call, "largest", true)};
     top_k.k = call->variant ? hlo_dim_list(call, 1, DIM_ANY_SIZE, 1).at[0]
                             : dim_of(b->dims, hlo_required_int(call, "k"));
-    ir_value *positions = top_positions(b, ir_total_order_key(b, x), &top_k);
+    ir_value *positions = ir_top_positions(b, ir_total_order_key(b, x), &top_k);
     hlo_set_result(call, 0, ir_take_along(b, x, positions, x->rank - 1, BOUNDS_FAIL));
     hlo_set_result(call, 1, ir_cast(b, positions, TVMB_I32));
 }

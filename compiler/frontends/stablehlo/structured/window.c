@@ -110,7 +110,7 @@ static void fold_tap(ir_builder *b, dim tap, ir_trip *trip, void *state)
         slice.starts.at[axis] = dim_multiply(b->dims, along, window->dilations.at[axis]);
         tap = dim_floor_divide(b->dims, tap, window->size.at[axis]);
     }
-    ir_values taps = ir_values_of(b, loop->padded.at, (int)loop->padded.count);
+    ir_values taps = ir_values_copy(b, loop->padded);
     for (size_t i = 0; i < taps.count; i++)
         taps.at[i] = ir_emit(b, IR_SLICE, &slice, VALUES(taps.at[i]));
     trip->next = loop->job->fold(b, trip->carried, taps, loop->job->state);
@@ -120,7 +120,7 @@ ir_values hlo_fold_windows(ir_builder *b, const hlo_window_fold *job)
 {
     const hlo_window *window = job->window;
     tap_loop loop = {job, .places = hlo_window_places(b, window, ir_shape_of(job->inputs.at[0]))};
-    ir_values totals = ir_values_of(b, job->fills.at, (int)job->fills.count);
+    ir_values totals = ir_values_copy(b, job->fills);
     for (size_t i = 0; i < totals.count; i++)
         totals.at[i] = ir_broadcast_to(b, totals.at[i], loop.places);
     dim any = dim_min(b->dims, ir_element_count(b, totals.at[0]), 1);

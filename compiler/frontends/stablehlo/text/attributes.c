@@ -20,6 +20,12 @@ const hlo_attribute *hlo_find_in(const hlo_attributes *attributes, const char *n
     return NULL;
 }
 
+const char *hlo_word_in(const hlo_attributes *attributes, const char *name)
+{
+    const hlo_attribute *found = hlo_find_in(attributes, name);
+    return found && found->kind == HLO_WORD ? found->word : NULL;
+}
+
 void add_attribute(parser *p, hlo_attributes *into, const char *name, hlo_attribute value)
 {
     value.name = name;

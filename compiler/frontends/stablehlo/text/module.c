@@ -136,13 +136,11 @@ static void read_generic_function(parser *p, hlo_position position)
     scan_expect(p, ")");
     read_generic_tail(p, &attributes);
 
-    const hlo_attribute *name = hlo_find_in(&attributes, "sym_name");
-    const hlo_attribute *visibility = hlo_find_in(&attributes, "sym_visibility");
-    if (!name || name->kind != HLO_WORD)
+    function->name = hlo_word_in(&attributes, "sym_name");
+    if (!function->name)
         scan_fail(p, "the function before this has no sym_name");
-    function->name = name->word;
-    function->is_public =
-        !visibility || (visibility->kind == HLO_WORD && strcmp(visibility->word, "public") == 0);
+    const char *visibility = hlo_word_in(&attributes, "sym_visibility");
+    function->is_public = !visibility || strcmp(visibility, "public") == 0;
     function->arguments = flatten_ports(p, &arguments);
     for (size_t i = 0; function->body && i < function->body->results.count; i++)
         ARRAY_PUSH(p->memory, function->results, (hlo_port){0});
