@@ -67,6 +67,11 @@ const hlo_function *hlo_find_function(const hlo_importer *importer, const char *
     return function && function->body ? function : NULL;
 }
 
+bool hlo_is_for_xla(const hlo_call *call)
+{
+    return hlo_find_in(&call->frame->importer->program->attributes, "mhlo.num_replicas") != NULL;
+}
+
 /* ---- Lowering ---- */
 
 ir_value *hlo_token(ir_builder *b)

@@ -39,6 +39,10 @@ typedef struct hlo_operator {
     const char *limits; /* what it refuses, as a phrase for the manual; NULL for nothing */
 } hlo_operator;
 
+/* Whether the module was written for XLA, as all of JAX's are. It then expects XLA's answer where
+ * that is not the specification's. */
+bool hlo_is_for_xla(const hlo_call *call);
+
 /* ---- Operands and results ---- */
 
 /* These throw if there is no such operand or result. */

@@ -47,6 +47,42 @@ static void lower_gather(ir_builder *b, hlo_call *call)
     hlo_set_result(call, 0, ir_emit(b, OP_GATHER, &gather, VALUES(x, indices)));
 }
 
+/* Moves each window that is partly outside the operand wholly outside it. */
+static ir_value *drop_partial_windows(ir_builder *b, const hlo_scatter *scatter)
+{
+    const slice_numbers *numbers = &scatter->numbers;
+    const ir_value *x = scatter->inputs.at[0];
+    const ir_value *updates = scatter->updates.at[0];
+    ir_require_axes(b, numbers->window_axes, updates->rank);
+    ir_require_axes(b, numbers->indexed_axes, x->rank);
+    dim_list window = {x->rank};
+    for (int axis = 0, next = 0; axis < x->rank; axis++) {
+        bool is_absent = ir_list_contains(&numbers->collapsed_axes, axis) ||
+                         ir_list_contains(&numbers->operand_batch_axes, axis) ||
+                         next == numbers->window_axes.count;
+        window.at[axis] = is_absent ? 1 : updates->shape[numbers->window_axes.at[next++]];
+    }
+
+    dim_list sizes = {numbers->indexed_axes.count};
+    dim_list last_starts = sizes;
+    bool may_be_partial = false;
+    for (int i = 0; i < sizes.count; i++) {
+        int64_t axis = numbers->indexed_axes.at[i];
+        sizes.at[i] = x->shape[axis];
+        last_starts.at[i] = dim_subtract(b->dims, x->shape[axis], window.at[axis]);
+        may_be_partial |= window.at[axis] != 1;
+    }
+    if (!may_be_partial)
+        return scatter->indices;
+    ir_require(b, RELATION_EQUAL, scatter->indices->shape[scatter->indices->rank - 1], sizes.count,
+               "each index vector needs an entry for each indexed axis");
+    ir_value *starts = ir_cast(b, scatter->indices, TVMB_I64);
+    ir_value *last = ir_from_dims(b, TVMB_I64, last_starts.at, (int)sizes.count);
+    ir_value *is_outside = ir_binary(b, FN_OR, ir_binary_number(b, FN_LESS, starts, 0),
+                                     ir_binary(b, FN_LESS, last, starts));
+    return ir_select(b, is_outside, ir_from_dims(b, TVMB_I64, sizes.at, (int)sizes.count), starts);
+}
+
 static void lower_scatter(ir_builder *b, hlo_call *call)
 {
     int count = call->result_count;
@@ -67,6 +103,8 @@ static void lower_scatter(ir_builder *b, hlo_call *call)
     scatter.inputs = hlo_operands_alike(call, 0, count);
     scatter.indices = read_indices(call, count, &scatter.numbers.index_batch_axes);
     scatter.updates = hlo_operands_alike(call, count + 1, count);
+    if (hlo_is_for_xla(call))
+        scatter.indices = drop_partial_windows(b, &scatter);
     hlo_set_results(call, hlo_emit_scatter(b, scatter));
 }
 

@@ -145,6 +145,20 @@ def test_scatter_updates_in_order_and_skips_what_is_outside(trial):
     )
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint32])
+def test_a_jax_scatter_drops_a_window_that_is_partly_outside(dtype):
+    def update(x, starts, windows):
+        numbers = jax.lax.ScatterDimensionNumbers((1,), (0,), (1, 0))
+        return [
+            scatter(x, starts, windows, numbers, mode="drop")
+            for scatter in (jax.lax.scatter, jax.lax.scatter_add)
+        ]
+
+    starts = np.array([[-1, 0], [0, 1], [2, 2], [3, 3], [4, 4], [1, 5]]).astype(dtype)
+    sets = [[integers(5, size), starts, integers(6, 3, low=5, high=99)] for size in (5, 3)]
+    check_symbolic(update, ["5, n + 2", None, None], *sets)
+
+
 def test_jax_indexing_at_symbolic_sizes():
     def index(x, rows):
         at = x.at[rows]
