@@ -1,5 +1,5 @@
-/* cholesky and triangular_solve, and the LAPACK calls that JAX writes for them on a CPU. Each is a
- * loop that finishes one row or column a trip, and takes its share out of the rest. */
+/* cholesky and triangular_solve, and the LAPACK calls that JAX writes for them and for LU on a CPU.
+ * Each is a loop that finishes one row or column a trip, and takes its share out of the rest. */
 #include "compiler/frontends/stablehlo/lowering.h"
 #include "compiler/ir/counted_loop.h"
 
@@ -89,6 +89,65 @@ static void lower_lapack_cholesky(ir_builder *b, hlo_call *call)
     hlo_set_result(call, 1, ir_binary_dim(b, FN_MODULO, ir_unary(b, FN_NEGATE, fails), beyond));
 }
 
+static ir_value *swap_rows(ir_builder *b, ir_value *x, dim index, ir_value *others)
+{
+    int axis = x->rank - 2;
+    ir_value *rows = ir_iota_along(b, TVMB_I64, x->shape[axis], 0, 2);
+    ir_value *here = ir_from_dim(b, TVMB_I64, index);
+    ir_value *sources = ir_select(b, ir_binary(b, FN_EQUAL, rows, others), here, rows);
+    sources = ir_select(b, ir_binary(b, FN_EQUAL, rows, here), others, sources);
+    return ir_take_along(b, x, ir_broadcast(b, sources, ir_shape_of(x)), axis, BOUNDS_FAIL);
+}
+
+/* Carries the matrices and LAPACK's `info`, and gives the row that was the pivot. */
+static void eliminate_column(ir_builder *b, dim index, ir_trip *trip, void *state)
+{
+    (void)state;
+    ir_value *x = trip->carried.at[0];
+    int axis = x->rank - 2;
+    ir_value *down = ir_iota_along(b, TVMB_I64, x->shape[axis], 0, 2);
+    ir_value *across = ir_iota_along(b, TVMB_I64, x->shape[axis + 1], 1, 2);
+    ir_value *sizes =
+        ir_select(b, ir_binary_dim(b, FN_LESS, down, index), ir_number(b, x->dtype, -1),
+                  ir_unary(b, FN_ABS, line(b, x, 0, index)));
+    ir_value *chosen = ir_emit(b, OP_ARG_REDUCE, &(arg_reduce_attributes){axis}, VALUES(sizes));
+    x = swap_rows(b, x, index, chosen);
+
+    ir_value *row = line(b, x, 1, index);
+    ir_value *column = line(b, x, 0, index);
+    ir_value *pivot = line(b, row, 0, index);
+    ir_value *is_singular = ir_binary_number(b, FN_EQUAL, pivot, 0);
+    column = ir_select(b, is_singular, column, ir_divide(b, column, pivot));
+    ir_value *rest = ir_select(b, ir_binary_dim(b, FN_EQUAL, across, index), column,
+                               ir_subtract(b, x, ir_multiply(b, column, row)));
+    ir_value *is_done = ir_binary(b, FN_OR, ir_binary_dim(b, FN_LESS_EQUAL, down, index),
+                                  ir_binary_dim(b, FN_LESS, across, index));
+
+    ir_value *info = trip->carried.at[1];
+    ir_value *is_first = ir_binary(b, FN_AND, ir_squeeze(b, is_singular, LIST(axis, axis + 1)),
+                                   ir_binary_number(b, FN_EQUAL, info, 0));
+    info = ir_select(b, is_first, ir_from_dim(b, TVMB_I32, dim_add(b->dims, index, 1)), info);
+    trip->next = ir_values_of(b, VALUES(ir_select(b, is_done, x, rest), info));
+    trip->scanned = ir_values_of(b, VALUES(ir_squeeze(b, chosen, LIST(axis, axis + 1))));
+}
+
+/* Both factors in one matrix, the row swapped with each, and the first pivot that is zero, or 0.
+ * Rows count from 1. */
+static void lower_lapack_lu(ir_builder *b, hlo_call *call)
+{
+    ir_value *x = read_matrices(call, 0);
+    int axis = x->rank - 2;
+    dim_list batch = {0};
+    ir_push_sizes(b, &batch, x, 0, axis);
+    ir_values initial = ir_values_of(b, VALUES(x, ir_full(b, TVMB_I32, batch, 0)));
+    dim count = dim_min(b->dims, x->shape[axis], x->shape[axis + 1]);
+    ir_values results = ir_for(b, count, initial, eliminate_column, NULL);
+    set_matrices(call, results.at[0]);
+    ir_value *swaps = ir_cast(b, ir_move_axis(b, results.at[2], 0, axis), TVMB_I32);
+    hlo_set_result(call, 1, ir_binary_number(b, FN_ADD, swaps, 1));
+    hlo_set_result(call, 2, results.at[1]);
+}
+
 /* ---- Solving ---- */
 
 typedef struct linear_system {
@@ -166,6 +225,8 @@ static void lower_lapack_solve(ir_builder *b, hlo_call *call)
 const hlo_operator hlo_triangular_operators[] = {
     {"stablehlo.cholesky", lower_cholesky},
     {"stablehlo.triangular_solve", lower_triangular_solve},
+    {"@lapack_sgetrf_ffi", lower_lapack_lu},
+    {"@lapack_dgetrf_ffi", lower_lapack_lu},
     {"@lapack_spotrf_ffi", lower_lapack_cholesky},
     {"@lapack_dpotrf_ffi", lower_lapack_cholesky},
     {"@lapack_strsm_ffi", lower_lapack_solve},

@@ -205,3 +205,17 @@ def test_jax_solves_by_lapack_calls():
     a = positive_definite(2, 5)
     a[1, 3, 3] = -1
     check_symbolic(solve, ["b, n, n", "b, n, 2"], [a, floats(2, 5, 2)], tolerance=1e-5)
+
+
+def test_lu_pivots_as_lapack_does_in_tall_wide_and_singular_matrices():
+    singular = floats(2, 4, 4)
+    singular[1, :, 1] = 0
+    sets = [floats(2, 5, 3)], [floats(1, 3, 5)], [singular]
+    check_symbolic(jax.lax.linalg.lu, ["b, m, n"], *sets, tolerance=1e-5)
+
+
+def test_jax_inverts_by_lu():
+    def invert(a):
+        return jnp.linalg.inv(a), jnp.linalg.solve(a, a[0]), jnp.linalg.slogdet(a)
+
+    check(invert, positive_definite(1, 5)[0, ::-1].copy(), tolerance=1e-5)
