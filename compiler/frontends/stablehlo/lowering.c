@@ -247,6 +247,15 @@ int_list hlo_int_list(const hlo_call *call, const char *name)
     return list;
 }
 
+int_list hlo_axes(const hlo_call *call, const char *name, int rank)
+{
+    if (!hlo_has(call, name))
+        refuse(call, name, "a list of axes");
+    int_list axes = hlo_int_list(call, name);
+    ir_require_axes(call->b, axes, rank);
+    return axes;
+}
+
 int_list hlo_int_list_of(const hlo_call *call, const char *name, int count, int64_t fallback)
 {
     int_list list = hlo_int_list(call, name);

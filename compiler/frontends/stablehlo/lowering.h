@@ -90,7 +90,10 @@ int hlo_choice(const hlo_call *call, const char *name, const char *const *choice
 const int64_t *hlo_ints(const hlo_call *call, const char *name, int *count);
 /* The same, for at most TVMB_MAX_RANK of them. */
 int_list hlo_int_list(const hlo_call *call, const char *name);
-/* The same, for exactly `count` of them, which are all `fallback` if it is absent or empty. */
+/* A required list of distinct axes below `rank`. */
+int_list hlo_axes(const hlo_call *call, const char *name, int rank);
+/* As hlo_int_list, for exactly `count` of them, which are all `fallback` if it is absent or empty.
+ */
 int_list hlo_int_list_of(const hlo_call *call, const char *name, int count, int64_t fallback);
 
 /* ---- Regions, which may use values from around them ---- */

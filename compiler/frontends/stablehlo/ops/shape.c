@@ -134,15 +134,14 @@ static void lower_reshape(ir_builder *b, hlo_call *call)
 
 static void lower_transpose(ir_builder *b, hlo_call *call)
 {
-    hlo_set_result(call, 0,
-                   ir_transpose(b, hlo_operand(call, 0), hlo_int_list(call, "permutation")));
+    ir_value *x = hlo_operand(call, 0);
+    hlo_set_result(call, 0, ir_transpose(b, x, hlo_axes(call, "permutation", x->rank)));
 }
 
 static void lower_reverse(ir_builder *b, hlo_call *call)
 {
     ir_value *x = hlo_operand(call, 0);
-    int_list axes = hlo_int_list(call, "dimensions");
-    ir_require_axes(b, axes, x->rank);
+    int_list axes = hlo_axes(call, "dimensions", x->rank);
     for (int i = 0; i < axes.count; i++)
         x = ir_reverse(b, x, (int)axes.at[i]);
     hlo_set_result(call, 0, x);

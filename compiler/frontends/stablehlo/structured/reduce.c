@@ -76,8 +76,7 @@ static ir_values reduce_by_region(ir_builder *b, hlo_reduction rows, int_list ax
 static void lower_reduce(ir_builder *b, hlo_call *call)
 {
     hlo_reduction reduction = hlo_read_reduction(call, 0);
-    int_list axes = hlo_int_list(call, "dimensions");
-    ir_require_axes(b, axes, reduction.inputs.at[0]->rank);
+    int_list axes = hlo_axes(call, "dimensions", reduction.inputs.at[0]->rank);
     dim length = 1;
     for (int i = 0; i < axes.count; i++)
         length = dim_multiply(b->dims, length, reduction.inputs.at[0]->shape[axes.at[i]]);

@@ -165,6 +165,55 @@ def test_chlo_broadcasts_and_stablehlo_does_not():
         run_op("stablehlo.add", [x, x[:1]], x)
 
 
+@pytest.mark.parametrize(
+    ("op", "reference", "dtype"),
+    [
+        ("add", np.add, np.int32),
+        ("and", np.bitwise_and, np.int32),
+        ("or", np.bitwise_or, np.int32),
+        ("xor", np.bitwise_xor, np.int32),
+        ("maximum", np.maximum, np.int32),
+        ("minimum", np.minimum, np.int32),
+        ("remainder", np.fmod, np.int32),
+        ("shift_left", np.left_shift, np.int32),
+        ("shift_right_arithmetic", np.right_shift, np.int32),
+        ("shift_right_logical", lambda x, y: (x.view(np.uint32) >> y).astype(np.int32), np.int32),
+        ("divide", np.divide, np.float64),
+        ("power", np.power, np.float64),
+        ("atan2", np.arctan2, np.float64),
+        ("next_after", np.nextafter, np.float64),
+    ],
+)
+def test_a_broadcasting_op_of_chlo_matches_numpy(op, reference, dtype):
+    x, y = np.array([[-7], [5]], dtype), np.array([1, 2, 3], dtype)
+    expected = reference(x, y)
+    actual = run_op(f"chlo.broadcast_{op}", [x, y], expected)
+    np.testing.assert_allclose(actual, expected, 0 if op == "next_after" else 1e-15, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "reference"),
+    [
+        ("is_inf", "", np.isinf),
+        ("is_pos_inf", "", np.isposinf),
+        ("is_neg_inf", "", np.isneginf),
+        ("conj", "", np.conj),
+        ("constant_like", "value = 2.5 : f32", lambda x: np.full_like(x, 2.5)),
+    ],
+)
+def test_a_unary_op_of_chlo_matches_numpy(op, attributes, reference):
+    x = np.float32(EDGES)
+    np.testing.assert_array_equal(run_op(f"chlo.{op}", [x], reference(x), attributes), reference(x))
+
+
+@pytest.mark.parametrize(
+    ("op", "expected"),
+    [("divsi", -3), ("floordivsi", -4), ("remsi", -1), ("maxsi", 2), ("minsi", -7), ("subi", -9)],
+)
+def test_arith_computes_with_signed_integers(op, expected):
+    assert run_op(f"arith.{op}", [np.int32(-7), np.int32(2)], np.int32(0)) == expected
+
+
 def test_each_function_of_floats_matches_xla():
     names = [
         "abs",

@@ -104,6 +104,15 @@ def test_a_huge_unsigned_start_is_clamped_to_the_end():
     np.testing.assert_array_equal(actual, [3, 4])
 
 
+def test_set_dimension_size_keeps_the_leading_elements():
+    text = """!some = tensor<?xi32, #stablehlo.bounds<5>>
+    func.func @main(%x: tensor<5xi32>, %size: tensor<i32>) -> !some {
+      %0 = stablehlo.set_dimension_size %x, %size, dim = 0 : (tensor<5xi32>, tensor<i32>) -> !some
+      return %0 : !some
+    }"""
+    assert run_text(text, np.arange(5, dtype=np.int32), np.int32(3))[0].tolist() == [0, 1, 2]
+
+
 def test_the_shape_arith_and_tensor_dialects_compute_sizes():
     text = """!matrix = tensor<?x?xf32>
     !shape = tensor<2xindex>
@@ -150,6 +159,7 @@ def test_the_shape_arith_and_tensor_dialects_compute_sizes():
         ("transpose", "permutation = array<i64: 1, 0>", (2, 3), "is declared as f32.2, 3"),
         ("broadcast_in_dim", "broadcast_dimensions = array<i64: 1, 1>", (2, 3), "ax[ei]s"),
         ("slice", "start_indices = [0, 0], limit_indices = [2, 4]", (2, 4), "outside axis 1"),
+        ("reverse", "dimension = 1", (2, 3), "needs the attribute dimensions"),
         ("concatenate", "dimension = 2", (2, 3), "dimension is 2, but there are 2 axes"),
     ],
 )
