@@ -62,9 +62,14 @@ def test_text_is_compiled_without_importing_jax():
     subprocess.run([sys.executable, "-c", script], input=text, text=True, check=True)
 
 
-def test_a_function_that_is_not_lowered_is_refused_with_the_forms_that_are_read():
+@pytest.mark.parametrize("read", [tvmb.from_stablehlo, tvmb.compile])
+def test_a_function_that_is_not_lowered_is_refused_with_the_forms_that_are_read(read):
     with pytest.raises(TypeError, match=r"jax\.jit\(f\)\.lower"):
-        tvmb.from_stablehlo(jax.jit(dense))
+        read(jax.jit(dense))
+
+
+def test_a_key_may_look_like_mlir():
+    matches_jax(lambda tree: tree, {'%arg1: "é\n) -> ': X, "": X[0]})
 
 
 def test_inputs_are_named_by_parameter_and_path_and_keep_the_names_of_their_sizes():
@@ -143,6 +148,12 @@ def test_bound_parameters_are_packed_and_no_longer_passed(bind):
     module = tvmb.from_stablehlo(jax.jit(dense).lower(PARAMS, X), bind=bind)
     assert "packed f32[4, 32]" in str(module.optimize())
     assert_same_tree(tvmb.VirtualMachine(tvmb.compile(module))["main"](X), DENSE)
+
+
+def test_a_part_of_a_pytree_is_bound_and_the_rest_passed():
+    vm = machine(jax.jit(dense).lower(PARAMS, X), bind={"params": {"w": PARAMS["w"]}})
+    result = vm["main"]({"b": PARAMS["b"], "spare": PARAMS["spare"]}, X)
+    np.testing.assert_allclose(jnp.from_dlpack(result), DENSE, 1e-5, 1e-5)
 
 
 def test_a_dict_binds_the_inputs_that_an_mlir_module_names_after_it():

@@ -14,7 +14,7 @@ from tvmb._executable import Executable
 from tvmb._module import Module, read_any
 from tvmb._passes import PassOptions
 from tvmb._paths import Path
-from tvmb._stablehlo import from_stablehlo, is_stablehlo
+from tvmb._stablehlo import from_stablehlo, is_stablehlo, refuse_unlowered
 from tvmb._tuning import TuningRecords, records_for
 
 
@@ -64,6 +64,7 @@ def _module_of(
     model: Any, args: object, kwargs: Mapping[str, Any] | None, dynamic_shapes: object
 ) -> Module:
     model = load_archive(model)
+    refuse_unlowered(model)
     if is_from_torch(model):
         from tvmb.torch._modules import from_torch
 

@@ -12,6 +12,7 @@ from tvmb._error import Error
 TOKEN = "!stablehlo.token"
 _TYPE = re.compile(r"tensor<(?:[^<>]|<[^<>]*>)*>|!stablehlo\.token")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_ARGUMENT = re.compile(rf'(%arg\d+): ((?:{_STRING.pattern}|[^"%])*)')
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,9 @@ def read_header(text: str, function: str) -> Header | None:
     line = _line_of(text, function)
     if not line:
         return None
-    _, *parts = re.split(r"(%arg\d+): ", line[1])
     results = _STRING.sub("", line[1]).partition(") -> ")[2]
     return Header(
-        [_argument(*pair) for pair in zip(parts[::2], parts[1::2], strict=True)],
+        [_argument(*found) for found in _ARGUMENT.findall(line[1])],
         [Port(found) for found in _TYPE.findall(results)],
     )
 

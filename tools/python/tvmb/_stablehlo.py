@@ -33,6 +33,15 @@ def is_stablehlo(source: object) -> bool:
     return _is_text(source) or _is_mlir(source) or _is_from_jax(source)
 
 
+def refuse_unlowered(source: object) -> None:
+    """For JAX's other objects, such as a jitted function."""
+    if type(source).__module__.partition(".")[0] in ("jax", "jaxlib") and not is_stablehlo(source):
+        raise TypeError(
+            "expected the result of jax.jit(f).lower(...) or of jax.export.export(...)(...), "
+            f"got {type(source).__name__}"
+        )
+
+
 def _entries(name: str, value: object) -> Iterator[tuple[str, object]]:
     """The leaves of nested dicts, under the names that JAX gives them."""
     if not isinstance(value, Mapping):
