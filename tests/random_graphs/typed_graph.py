@@ -66,6 +66,8 @@ class TypedGraph(Growth):
     def constant(self, value, dtype):
         array = np.asarray(value).astype(DTYPES[dtype])
         name, elements = self.fresh_name("constant"), widened(array).ravel().tolist()
+        if dtype == "u64":  # beyond a JSON integer
+            elements = [x if x < 2**63 else str(x) for x in elements]
         node = {"op": "constant", "inputs": [], "outputs": [name], "dtype": dtype}
         self.root.initializers.append(node | {"shape": list(array.shape), "value": elements})
         self.root.define(name, [array] * TRIALS)

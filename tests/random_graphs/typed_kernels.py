@@ -220,6 +220,7 @@ def take(x, indices, axis, bounds):
 
 
 def places_along(x, indices, axis, bounds):
+    require(all(indices.shape[i] <= x.shape[i] for i in range(x.ndim) if i != axis))
     places = list(np.indices(indices.shape))
     places[axis] = bounded(indices, x.shape[axis], bounds)
     return places
