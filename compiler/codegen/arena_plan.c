@@ -107,11 +107,11 @@ static fit fit_of(planner *p, const arena_slot *slot, dim size)
 {
     if (slot->size == size)
         return FIT_EXACT;
-    if (dim_decide(p->dims, RELATION_AT_MOST, size, slot->size) == VERDICT_TRUE)
+    if (dim_is_at_most(p->dims, size, slot->size))
         return FIT_LARGER;
     if (timeline_ready(&p->line, size) > slot->segment->ready)
         return FIT_NONE;
-    if (dim_decide(p->dims, RELATION_AT_MOST, slot->size, size) == VERDICT_TRUE)
+    if (dim_is_at_most(p->dims, slot->size, size))
         return FIT_SMALLER;
     bool deep = !dim_is_constant(slot->size) &&
                 dim_expression_of(p->dims, slot->size)->depth > SIZE_DEPTH_LIMIT;

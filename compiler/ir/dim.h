@@ -114,6 +114,8 @@ typedef enum verdict {
 } verdict;
 
 verdict dim_decide(dim_table *dims, dim_relation relation, dim left, dim right);
+/* Whether left <= right can be proved, for those who need no disproof. */
+bool dim_is_at_most(const dim_table *dims, dim left, dim right);
 /* Lets later simplification rely on a lower bound. It must be checked on every run of all the code
  * that the table serves. */
 void dim_assume_at_least(dim_table *dims, dim value, int64_t bound);

@@ -63,14 +63,16 @@ static bool add_term(dim_sum *sum, dim term, int64_t coefficient)
 
 bool dim_sum_add(const dim_table *dims, dim_sum *sum, dim value, int64_t scale)
 {
-    dim_sum added = dim_as_sum(dims, value);
+    const dim_expression *added = dim_is_constant(value) ? NULL : dim_expression_of(dims, value);
+    if (added && added->kind != DIM_KIND_SUM)
+        return add_term(sum, value, scale);
     int64_t scaled;
-    for (int i = 0; i < added.count; i++) {
-        if (!checked_multiply(added.coefficients[i], scale, &scaled) ||
-            !add_term(sum, added.terms[i], scaled))
+    for (int i = 0; added && i < added->count; i++) {
+        if (!checked_multiply(added->coefficients[i], scale, &scaled) ||
+            !add_term(sum, added->operands[i], scaled))
             return false;
     }
-    return checked_multiply(added.constant, scale, &scaled) &&
+    return checked_multiply(added ? added->constant : value, scale, &scaled) &&
            checked_add(sum->constant, scaled, &sum->constant);
 }
 

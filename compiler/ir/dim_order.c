@@ -168,25 +168,32 @@ static bool is_part_of(const dim_table *dims, dim part, dim whole)
     return add_sizes(dims, &set, part) && set.count == count;
 }
 
-static verdict verdict_of(dim truth)
+static verdict false_if(bool disproved)
 {
-    return truth == 1 ? VERDICT_TRUE : truth == 0 ? VERDICT_FALSE : VERDICT_UNKNOWN;
+    return disproved ? VERDICT_FALSE : VERDICT_UNKNOWN;
+}
+
+bool dim_is_at_most(const dim_table *dims, dim left, dim right)
+{
+    return is_below(dims, left, right, 0);
 }
 
 verdict dim_decide(dim_table *dims, dim_relation relation, dim left, dim right)
 {
     if (dim_is_constant(left) && dim_is_constant(right))
-        return verdict_of(dim_relation_holds(relation, left, right));
+        return dim_relation_holds(relation, left, right) ? VERDICT_TRUE : VERDICT_FALSE;
     if (relation == RELATION_EQUAL)
-        return verdict_of(dim_equal(dims, left, right));
-    if (relation == RELATION_AT_MOST)
-        return verdict_of(dim_at_most(dims, left, right));
+        return left == right ? VERDICT_TRUE : false_if(differs(dims, left, right));
+    if (relation == RELATION_AT_MOST) {
+        bool above = is_below(dims, right, left, 1);
+        return !above && is_below(dims, left, right, 0) ? VERDICT_TRUE : false_if(above);
+    }
 
     if (left == 1 || right == 1 || is_part_of(dims, left, right) || is_part_of(dims, right, left) ||
         left == right)
         return VERDICT_TRUE;
-    bool clash = differs(dims, left, right) && differs(dims, left, 1) && differs(dims, right, 1);
-    return clash ? VERDICT_FALSE : VERDICT_UNKNOWN;
+    return false_if(differs(dims, left, right) && differs(dims, left, 1) &&
+                    differs(dims, right, 1));
 }
 
 /* Only a bound on one term can be kept, as that term's range. */

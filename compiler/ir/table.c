@@ -1,37 +1,52 @@
-/* Open addressing with linear probing, kept at most half full. */
+/* Open addressing with linear probing, kept at most half full. The hashes lie apart from the
+ * entries, so that probing and growing stay in the cache when a table is large. */
 #include "compiler/ir/table.h"
 
 #include "kernels/base/hash.h"
 
 #include <string.h>
 
-struct table_entry {
-    const void *key; /* NULL where free */
-    size_t size;
-    uint64_t hash;
+typedef struct table_entry {
     table_value value;
-};
+    size_t size;
+    char key[];
+} table_entry;
 
-/* The key's entry, or the free one where it belongs. */
-static struct table_entry *find(const table *map, const void *key, size_t size, uint64_t hash)
+static uint32_t hash_of(const void *key, size_t size)
 {
-    for (size_t i = hash;; i++) {
-        struct table_entry *entry = &map->entries[i & (map->capacity - 1)];
-        if (!entry->key)
-            return entry;
-        if (entry->hash == hash && entry->size == size && (!size || !memcmp(entry->key, key, size)))
-            return entry;
-    }
+    return (uint32_t)XXH64(key, size, 0) | 1U << 31;
+}
+
+static bool has_key(const table_entry *entry, const void *key, size_t size)
+{
+    return entry->size == size && (!size || memcmp(entry->key, key, size) == 0);
+}
+
+/* The key's slot, or the free one where it belongs. */
+static size_t find(const table *map, const void *key, size_t size, uint32_t hash)
+{
+    size_t mask = map->capacity - 1;
+    size_t slot = hash & mask;
+    while (map->hashes[slot] &&
+           (map->hashes[slot] != hash || !has_key(map->entries[slot], key, size)))
+        slot = (slot + 1) & mask;
+    return slot;
 }
 
 static void grow(arena *memory, table *map)
 {
-    table larger = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 16};
-    larger.entries = ARENA_NEW(memory, struct table_entry, larger.capacity);
+    table larger = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 8};
+    larger.hashes = ARENA_NEW(memory, uint32_t, larger.capacity);
+    larger.entries = ARENA_NEW(memory, table_entry *, larger.capacity);
+    size_t mask = larger.capacity - 1;
     for (size_t i = 0; i < map->capacity; i++) {
-        const struct table_entry *entry = &map->entries[i];
-        if (entry->key)
-            *find(&larger, entry->key, entry->size, entry->hash) = *entry;
+        if (!map->hashes[i])
+            continue;
+        size_t slot = map->hashes[i] & mask;
+        while (larger.hashes[slot])
+            slot = (slot + 1) & mask;
+        larger.hashes[slot] = map->hashes[i];
+        larger.entries[slot] = map->entries[i];
     }
     *map = larger;
 }
@@ -40,7 +55,8 @@ table_value table_get(const table *map, const void *key, size_t size)
 {
     if (!map->count)
         return (table_value){.number = 0};
-    return find(map, key, size, XXH64(key, size, 0))->value;
+    size_t slot = find(map, key, size, hash_of(key, size));
+    return map->hashes[slot] ? map->entries[slot]->value : (table_value){.number = 0};
 }
 
 table_value *table_put(arena *memory, table *map, const void *key, size_t size)
@@ -48,11 +64,16 @@ table_value *table_put(arena *memory, table *map, const void *key, size_t size)
     if (2 * (map->count + 1) > map->capacity)
         grow(memory, map);
 
-    uint64_t hash = XXH64(key, size, 0);
-    struct table_entry *entry = find(map, key, size, hash);
-    if (!entry->key) {
-        *entry = (struct table_entry){arena_copy(memory, key, size), size, hash};
+    uint32_t hash = hash_of(key, size);
+    size_t slot = find(map, key, size, hash);
+    if (!map->hashes[slot]) {
+        table_entry *entry = arena_allocate(memory, sizeof *entry + size, 1);
+        entry->size = size;
+        if (size)
+            memcpy(entry->key, key, size);
+        map->hashes[slot] = hash;
+        map->entries[slot] = entry;
         map->count++;
     }
-    return &entry->value;
+    return &map->entries[slot]->value;
 }

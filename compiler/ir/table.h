@@ -6,7 +6,8 @@
 
 /* Starts as {0}. */
 typedef struct table {
-    struct table_entry *entries;
+    uint32_t *hashes; /* of each slot's key; 0 where it is free */
+    struct table_entry **entries;
     size_t count;
     size_t capacity;
 } table;
@@ -18,8 +19,7 @@ typedef union table_value {
 
 /* The key's value, which is zero if the key is absent. */
 table_value table_get(const table *map, const void *key, size_t size);
-/* The place of the key's value, made zero if the key is new. The key is copied, and the place is
- * valid until the next table_put. */
+/* The place of the key's value, made zero if the key is new. The key is copied. */
 table_value *table_put(arena *memory, table *map, const void *key, size_t size);
 
 #endif

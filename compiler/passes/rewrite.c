@@ -50,9 +50,10 @@ typedef struct walk {
     ir_module *module;
     rewrite_rule *rule;
     void *state;
+    bool replaced;
 } walk;
 
-static void offer(const walk *w, ir_node *node)
+static void offer(walk *w, ir_node *node)
 {
     while (node && (node->output_count != 1 || !node->outputs[0]->replacement)) {
         uint32_t first_new = w->module->value_count;
@@ -61,11 +62,12 @@ static void offer(const walk *w, ir_node *node)
         if (!replacement || replacement == node->outputs[0])
             return;
         replace_value(node->outputs[0], replacement);
+        w->replaced = true;
         node = replacement->id >= first_new ? replacement->node : NULL;
     }
 }
 
-static void rewrite_region(const walk *w, ir_region *region)
+static void rewrite_region(walk *w, ir_region *region)
 {
     IR_FOR_EACH_NODE (node, region) {
         follow_replacements(node->inputs, (size_t)node->input_count);
@@ -78,9 +80,12 @@ static void rewrite_region(const walk *w, ir_region *region)
 
 void rewrite(ir_module *module, rewrite_rule *rule, void *state)
 {
+    walk w = {module, rule, state};
+    uint32_t value_count = module->value_count;
     for (size_t i = 0; i < module->functions.count; i++)
-        rewrite_region(&(walk){module, rule, state}, module->functions.at[i]->body);
-    remove_dead_code(module);
+        rewrite_region(&w, module->functions.at[i]->body);
+    if (w.replaced || module->value_count != value_count)
+        remove_dead_code(module);
 }
 
 ir_node *made_by_function(const ir_value *value, function_id function)

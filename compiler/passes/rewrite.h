@@ -12,7 +12,8 @@
  * whose inputs are final. A node that the rule makes for the result is offered to it in turn. */
 typedef ir_value *rewrite_rule(ir_builder *b, ir_node *node, void *state);
 
-/* Offers each node to the rule in order, and those of its regions before itself. */
+/* Offers each node to the rule in order, and those of its regions before itself. Dead code
+ * is then removed, if the rule has made or returned any value. */
 void rewrite(ir_module *module, rewrite_rule *rule, void *state);
 void replace_value(ir_value *old, ir_value *replacement);
 void follow_replacements(ir_value **values, size_t count);

@@ -60,4 +60,5 @@ static ir_value *drop_unneeded(ir_builder *b, ir_node *node, void *state)
 void simplify_control(ir_module *module)
 {
     rewrite(module, drop_unneeded, NULL);
+    remove_dead_code(module); /* the rule edits nodes in place */
 }

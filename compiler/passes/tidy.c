@@ -10,6 +10,7 @@
 typedef struct liveness {
     const dim_table *dims;
     bool *needed; /* by dim_index */
+    int *uses;    /* by value, so far */
     bool found;
 } liveness;
 
@@ -51,24 +52,19 @@ static bool is_live(liveness *live, const ir_node *node)
     return live->found || ir_has_effects(node) || makes_checks(node);
 }
 
-static void forget_uses(const ir_region *region)
+static void settle_uses(const liveness *live, ir_value *const *values, size_t count)
 {
-    for (size_t i = 0; i < region->parameters.count; i++)
-        region->parameters.at[i]->uses = 0;
-    IR_FOR_EACH_NODE (node, region) {
-        for (int i = 0; i < node->output_count; i++)
-            node->outputs[i]->uses = 0;
-        for (int i = 0; i < 2 && node->regions[i]; i++)
-            forget_uses(node->regions[i]);
-    }
+    for (size_t i = 0; i < count; i++)
+        values[i]->uses = live->uses[values[i]->id];
 }
 
 /* Going backwards, every user of a value or symbol is met before its maker. */
 static void sweep(liveness *live, ir_region *region)
 {
     for (size_t i = 0; i < region->results.count; i++)
-        region->results.at[i]->uses++;
+        live->uses[region->results.at[i]->id]++;
     for (ir_node *node = region->last; node; node = node->previous) {
+        settle_uses(live, node->outputs, (size_t)node->output_count);
         if (!is_live(live, node)) {
             ir_unlink(node);
             continue;
@@ -76,19 +72,19 @@ static void sweep(liveness *live, ir_region *region)
         for (int i = 0; i < 2 && node->regions[i]; i++)
             sweep(live, node->regions[i]);
         for (int i = 0; i < node->input_count; i++)
-            node->inputs[i]->uses++;
+            live->uses[node->inputs[i]->id]++;
         ir_visit_dims(node, need_dim, live);
     }
+    settle_uses(live, region->parameters.at, region->parameters.count);
 }
 
 void remove_dead_code(ir_module *module)
 {
     liveness live = {&module->dims,
-                     ARENA_NEW(&module->memory, bool, module->dims.expressions.count)};
-    for (size_t i = 0; i < module->functions.count; i++) {
-        forget_uses(module->functions.at[i]->body);
+                     ARENA_NEW(&module->memory, bool, module->dims.expressions.count),
+                     ARENA_NEW(&module->memory, int, module->value_count)};
+    for (size_t i = 0; i < module->functions.count; i++)
         sweep(&live, module->functions.at[i]->body);
-    }
 }
 
 /* ---- Common subexpressions ---- */

@@ -23,6 +23,15 @@ static bool reserve(text *out, size_t count)
     return true;
 }
 
+static void append_bytes(text *out, const char *bytes, size_t size)
+{
+    if (!reserve(out, size))
+        return;
+    memcpy(out->characters + out->length, bytes, size);
+    out->length += size;
+    out->characters[out->length] = '\0';
+}
+
 void text_append(text *out, const char *format, ...)
 {
     va_list arguments;
@@ -80,16 +89,16 @@ static const char *append_escape(text *out, const char *string)
 
 void text_append_quoted(text *out, const char *string)
 {
-    text_append(out, "\"");
+    append_bytes(out, "\"", 1);
     while (*string) {
         int length = 0;
         while (length < INT16_MAX && !strchr("\"\\", string[length]) &&
                text_printable_size(string + length))
             length += text_printable_size(string + length);
-        text_append(out, "%.*s", length, string);
+        append_bytes(out, string, (size_t)length);
         string = length > 0 ? string + length : append_escape(out, string);
     }
-    text_append(out, "\"");
+    append_bytes(out, "\"", 1);
 }
 
 void text_append_integers(text *out, const int64_t *integers, int count)
