@@ -172,8 +172,8 @@ static tvmb_status refuse_known_strangers(byte_span content)
     if (starts_with(content, "PK\3\4"))
         return status_error(
             TVMB_INVALID_MODEL,
-            "this is a zip archive, not an ONNX, StableHLO or JSON model; if it is a .pt2 or "
-            "TorchScript file, compile it in Python with tvmb.compile(path)");
+            "this is a zip archive, not an ONNX, StableHLO or JSON model; of PyTorch's "
+            "archives, tvmb takes a .pt2 file and, in Python, TorchScript, but no state_dict");
     if (starts_with(content, "\xFF\xFE") || starts_with(content, "\xFE\xFF"))
         return status_error(TVMB_INVALID_MODEL, "this is UTF-16 text; save it as UTF-8");
     TRY(stablehlo_refuse_binary(content));

@@ -21,10 +21,12 @@ typedef struct flag_use {
 
 typedef struct invocation {
     arena memory;
+    const char *program; /* the path or name that the command was started by */
     const struct subcommand *subcommand;
     const char *operand; /* the one argument that is no flag, or NULL */
     ARRAY(flag_use) flags;
     text out;
+    const char *warnings; /* lines for standard error after a success, or NULL */
     bool wrong_usage;
 } invocation;
 
@@ -84,5 +86,12 @@ tvmb_executable *load_executable(invocation *call, bool verify_weights);
 
 tvmb_registry *make_registry(invocation *call);
 tvmb_tuning *read_tuning(invocation *call);
+
+/* ---- PyTorch's .pt2 files: pytorch.c ---- */
+
+/* By its name alone: PyTorch unpickles the file, which one that passes for ONNX must not cause. */
+bool is_exported_program(const char *path);
+/* The path of the operand in the JSON form, which lasts as long as the invocation. */
+const char *translate_exported_program(invocation *call, strings outputs);
 
 #endif

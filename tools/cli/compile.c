@@ -79,6 +79,23 @@ static void release_module(void *module)
     tvmb_module_release(module);
 }
 
+static const tvmb_module *read_model(invocation *call, tvmb_import_options import)
+{
+    const char *path = call->operand;
+    strings outputs = flag_values(call, &output_flag);
+    if (is_exported_program(path)) {
+        arena_map_file(&call->memory, path); /* for the usual error if it cannot be read */
+        path = translate_exported_program(call, outputs);
+    } else {
+        import.outputs = outputs.at;
+        import.output_count = outputs.count;
+    }
+    tvmb_module *module;
+    arena_check(&call->memory, tvmb_module_load(path, &import, &module));
+    arena_defer(&call->memory, release_module, module);
+    return module;
+}
+
 static void emit_executable(invocation *call, const tvmb_module *module,
                             const tvmb_compile_options *options, const char *path)
 {
@@ -185,17 +202,12 @@ static void compile(invocation *call)
 {
     tvmb_compile_options options = read_options(call);
     form emitted = choose_form(call);
-    strings outputs = flag_values(call, &output_flag);
     const char *path = choose_file(call, emitted);
     tvmb_import_options import = read_overrides(call);
-    import.outputs = outputs.at;
-    import.output_count = outputs.count;
     import.registry = make_registry(call);
 
     double start = machine_seconds();
-    tvmb_module *module;
-    arena_check(&call->memory, tvmb_module_load(call->operand, &import, &module));
-    arena_defer(&call->memory, release_module, module);
+    const tvmb_module *module = read_model(call, import);
     if (emitted == FORM_TVMB)
         emit_executable(call, module, &options, path);
     else
@@ -209,7 +221,7 @@ static void compile(invocation *call)
 const subcommand compile_command = {
     .name = "compile",
     .operand = "MODEL",
-    .summary = "Compile an ONNX model, StableHLO text or a JSON graph to a .tvmb file",
+    .summary = "Compile an ONNX, StableHLO, .pt2 or JSON model to a .tvmb file",
     .details = "Each flag that takes a NAME may be repeated.\n"
                "--emit text prints the graph if there is no file.\n\n"
                "  tvmb compile model.onnx -o model.tvmb --shape x=batch,3,224,224 --bind sr=16000\n"

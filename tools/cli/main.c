@@ -107,11 +107,16 @@ int main(int count, char **arguments)
 
     process self = {.arguments = arguments + (count > 0)};
     invocation *call = &self.call;
+    call->program = count > 0 ? arguments[0] : "";
     tvmb_status status = arena_protect(&call->memory, dispatch, &self);
     if (!status)
         status = put_output(&call->out);
-    if (status)
+    if (status) {
         put_failure(call, status);
+    } else if (call->warnings) {
+        put_safely(call->warnings, stderr);
+        fputs("\n", stderr);
+    }
 
     int code = !status ? EXIT_SUCCESS : call->wrong_usage ? EXIT_USAGE : EXIT_FAILURE;
     tvmb_status_free(status);

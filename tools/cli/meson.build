@@ -8,6 +8,7 @@ tvmb_command = executable('tvmb', files(
     'main.c',
     'npy.c',
     'passes.c',
+    'pytorch.c',
     'random_inputs.c',
     'registry.c',
     'report.c',

@@ -19,6 +19,7 @@ package_files = [
     '_paths.py',
     '_stablehlo.py',
     '_structure.py',
+    '_translate.py',
     '_tuning.py',
     'onnx_backend.py',
     'py.typed',
