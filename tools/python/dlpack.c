@@ -159,6 +159,20 @@ static PyObject *request_capsule(PyObject *producer)
     return capsule;
 }
 
+/* PyTorch exports no tensor that requires a gradient, such as a parameter, until it is detached. */
+static PyObject *request_capsule_to_read(PyObject *producer)
+{
+    bool detaches = PyObject_HasAttrString(producer, "detach");
+    PyObject *capsule = request_capsule(producer);
+    if (capsule || !detaches || !PyErr_ExceptionMatches(PyExc_BufferError))
+        return capsule;
+    PyErr_Clear();
+    PyObject *detached = PyObject_CallMethod(producer, "detach", NULL);
+    capsule = detached ? request_capsule(detached) : NULL;
+    Py_XDECREF(detached);
+    return capsule;
+}
+
 /* Fills in who owns the memory, and returns its description. */
 static const dlpack_tensor *open_capsule(PyObject *capsule, tvmb_buffer *buffer)
 {
@@ -241,8 +255,8 @@ static tvmb_tensor *aligned_copy(const tvmb_buffer *buffer)
 
 tvmb_tensor *dlpack_import(PyObject *producer, bool may_copy, bool *read_only)
 {
-    PyObject *capsule =
-        PyCapsule_CheckExact(producer) ? Py_NewRef(producer) : request_capsule(producer);
+    PyObject *(*request)(PyObject *) = may_copy ? request_capsule_to_read : request_capsule;
+    PyObject *capsule = PyCapsule_CheckExact(producer) ? Py_NewRef(producer) : request(producer);
     if (!capsule)
         return NULL;
     tvmb_buffer buffer = {.size = sizeof buffer};

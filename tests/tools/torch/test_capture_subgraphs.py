@@ -28,7 +28,7 @@ def input_names(module):
 
 
 def run(module, name, *inputs):
-    results = tvmb.VirtualMachine(tvmb.compile(module))[name](*(x.detach() for x in inputs))
+    results = tvmb.VirtualMachine(tvmb.compile(module))[name](*inputs)
     return [torch.from_dlpack(y) for y in (results if isinstance(results, tuple) else [results])]
 
 

@@ -93,6 +93,11 @@ def test_an_automatic_dimension_that_froze_is_reported(rows, axis, size):
     assert executable.functions["main"].inputs[0].shape == (rows, 4)
 
 
+def test_an_example_too_small_for_its_dim_is_explained():
+    with pytest.raises(tvmb.Error, match="froze it at 1; give an example of 2 or more"):
+        tvmb.compile(nn.Linear(4, 2), torch.randn(1, 4), dynamic_shapes=[{0: Dim("batch")}])
+
+
 def test_an_integer_argument_may_be_dynamic():
     def model(x, count):
         return x.repeat(count), count + x.shape[0]
@@ -296,16 +301,49 @@ def test_the_front_end_is_imported_on_first_use(monkeypatch):
     assert not hasattr(tvmb, "torchvision")
 
 
-def test_the_command_shows_assumptions_and_sends_archives_to_python(tmp_path):
-    shapes = {"x": [Dim("n", max=9)], "scale": None}
-    program = torch.export.export(
-        Function(lambda x, scale: x * scale), (torch.ones(3), 2), None, dynamic_shapes=shapes
-    )
-    tvmb.compile(program).save(tmp_path / "model.tvmb")
-    shown = subprocess.check_output(["tvmb", "inspect", tmp_path / "model.tvmb"], text=True)
-    assert 'where  "n <= 9"\n  where  "scale is 2"\n' in shown
+def test_examples_may_be_arrays_and_inputs_may_require_a_gradient():
+    model, x = nn.Linear(2, 2), torch.randn(3, 2, requires_grad=True)
+    assert_runs_like(machine(model, np.ones((3, 2), np.float32)), model, x)
+    with pytest.raises(BufferError, match="gradient"):
+        machine(lambda x: x.add_(1), torch.ones(3, 2))["main"](x)
 
-    (tmp_path / "model.bin").write_bytes(saved(program))
-    command = ["tvmb", "compile", tmp_path / "model.bin", "-o", tmp_path / "model.tvmb"]
-    assert "compile it in Python" in subprocess.run(command, capture_output=True, text=True).stderr
-    assert machine(tmp_path / "model.bin")["main"]([1, 2]).numpy().tolist() == [2, 4]
+
+# ---- The command ----
+
+
+def command(*arguments):
+    return subprocess.run(["tvmb", *arguments], capture_output=True, text=True)
+
+
+def test_the_command_compiles_a_pt2_file_and_shows_its_assumptions(tmp_path, monkeypatch):
+    weight, x = torch.randn(300, 300), torch.randn(5, 300)
+    model = Function(lambda x, scale: ((x @ weight).relu() * scale).sum())
+    shapes = {"x": [Dim("n", max=9), Dim.AUTO], "scale": None}
+    source, target = tmp_path / "model.pt2", tmp_path / "model.tvmb"
+    torch.export.save(torch.export.export(model, (x, 2), dynamic_shapes=shapes), source)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+
+    done = command("compile", source, "-o", target, "--output", "relu")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert done.stderr.endswith("the export froze it at 300\n")
+    assert not list(tmp_path.glob("tvmb-*"))
+    found = tvmb.VirtualMachine(tvmb.load(target))["main"](x[:3], scale=2)
+    np.testing.assert_allclose(found, (x[:3] @ weight).relu(), atol=1e-4)
+    assert 'where  "x_dim0 <= 9"\n  where  "scale is 2"\n' in command("inspect", target).stdout
+
+
+def test_the_command_unpickles_only_what_is_named_pt2(tmp_path):
+    archive, target = tmp_path / "model.onnx", tmp_path / "model.tvmb"
+    archive.write_bytes(saved(torch.export.export(nn.ReLU(), (torch.ones(2),))))
+    assert "this is a zip archive" in command("compile", archive, "-o", target).stderr
+    assert machine(archive)["main"]([-1, 2]).numpy().tolist() == [0, 2]
+
+
+def test_the_command_explains_a_pt2_file_that_it_cannot_read(tmp_path, monkeypatch):
+    source, target = tmp_path / "model.pt2", tmp_path / "model.tvmb"
+    source.write_text("text")
+    done = command("compile", source, "-o", target)
+    assert done.returncode == 1
+    assert done.stderr == f"tvmb: {source}: this is no file from torch.export.save\n"
+    monkeypatch.setenv("PYTHONHOME", str(tmp_path))
+    assert "python3 with tvmb and torch" in command("compile", source, "-o", target).stderr

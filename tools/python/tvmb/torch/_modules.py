@@ -1,9 +1,12 @@
 """Whatever PyTorch object `tvmb.compile` is given, on its way to a front end."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import torch
+from torch._dynamo.exc import UserError
 from torch.export import Dim, ExportedProgram
 from torch.export.dynamic_shapes import _combine_args, _tree_map_with_path
 from torch.utils._pytree import KeyPath, keystr, tree_map_only
@@ -31,6 +34,11 @@ def as_arguments(args: Any) -> tuple[Any, ...]:
     return () if args is None else tuple(args) if isinstance(args, tuple | list) else (args,)
 
 
+def as_tensors(examples: Any) -> Any:
+    """NumPy arrays become tensors, since a machine takes either."""
+    return tree_map_only(np.ndarray, torch.tensor, examples)
+
+
 def _distinct(examples: Any) -> Any:
     """An export would read one input in place of another that had the same example."""
     seen = set()
@@ -44,15 +52,17 @@ def _distinct(examples: Any) -> Any:
     return tree_map_only(torch.Tensor, first_or_copy, examples)
 
 
-def _warn_of_small_examples(examples: Mapping[str, Any], dynamic_shapes: Any) -> None:
-    """PyTorch takes a `Dim.AUTO` whose example is 0 or 1 to be fixed."""
+def _frozen_by_examples(examples: Mapping[str, Any], dynamic_shapes: Any) -> list[str]:
+    """PyTorch takes a dynamic axis whose example is 0 or 1 to be fixed. Describes each."""
+    found = []
 
     def inspect(path: KeyPath, example: Any, shape: Any) -> None:
-        if not isinstance(example, torch.Tensor) or not shape:
+        if not isinstance(example, torch.Tensor) or not isinstance(shape, dict | tuple | list):
             return
         for axis, wanted in shape.items() if isinstance(shape, dict) else enumerate(shape):
-            if getattr(wanted, "type", None) == Dim.AUTO.type and example.shape[axis] < 2:
-                warn(
+            hint = getattr(wanted, "type", Dim.STATIC.type)
+            if (isinstance(wanted, Dim) or hint != Dim.STATIC.type) and example.shape[axis] < 2:
+                found.append(
                     f"axis {axis} of inputs{keystr(path)} was to be dynamic, but the export froze "
                     f"it at {example.shape[axis]}; give an example of 2 or more"
                 )
@@ -61,6 +71,7 @@ def _warn_of_small_examples(examples: Mapping[str, Any], dynamic_shapes: Any) ->
         _tree_map_with_path(inspect, examples, dynamic_shapes)
     elif isinstance(dynamic_shapes, tuple | list) and len(dynamic_shapes) == len(examples):
         _tree_map_with_path(inspect, list(examples.values()), list(dynamic_shapes))
+    return found
 
 
 def export(
@@ -76,12 +87,17 @@ def export(
     if isinstance(dynamic_shapes, torch.export.ShapesCollection):  # which knows tensors by identity
         dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, named)
     args, named = _distinct((args, named))
+    frozen: list[str] = []
     try:
+        with suppress(IndexError, UserError):  # the export explains shapes that do not fit
+            frozen = _frozen_by_examples(_combine_args(module, args, named), dynamic_shapes)
         with symbolic_lengths():
             program = torch.export.export(module, args, named, dynamic_shapes=dynamic_shapes)
     except Exception as error:
-        raise Error(f"torch.export failed: {error}", "invalid_model") from error
-    _warn_of_small_examples(_combine_args(module, args, named), dynamic_shapes)
+        reasons = "\n".join([*frozen, str(error)])
+        raise Error(f"torch.export failed: {reasons}", "invalid_model") from error
+    for message in frozen:
+        warn(message)
     return program
 
 
@@ -94,6 +110,7 @@ def from_torch(
         return from_exported(model)
     if args is None and kwargs is None:
         raise TypeError("a PyTorch model needs example inputs, as in tvmb.compile(model, (x,))")
+    args, kwargs = as_tensors((args, kwargs))
     if is_scripted(model):
         if dynamic_shapes is not None:
             raise TypeError("TorchScript takes no dynamic_shapes, since all its sizes are symbolic")

@@ -20,7 +20,7 @@ from tvmb.torch._builder import DTYPES
 from tvmb.torch._exported import from_exported
 from tvmb.torch._expose import tensor_nodes
 from tvmb.torch._graph import source_of
-from tvmb.torch._modules import export, is_scripted
+from tvmb.torch._modules import as_tensors, export, is_scripted
 
 
 def _elements(value: Any) -> Elements:
@@ -76,7 +76,7 @@ class TorchSubject:
         dynamic_shapes: object,
         opt_level: int,
     ) -> None:
-        self._inputs = tree_map_only(np.ndarray, torch.tensor, (tuple(args), dict(kwargs)))
+        self._inputs = as_tensors((tuple(args), dict(kwargs)))
         self._opt_level = opt_level
         self._eager = model.module() if isinstance(model, ExportedProgram) else model
         self._source = model
