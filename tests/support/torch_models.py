@@ -180,6 +180,12 @@ OTHERS = {
         TEXT_AXES,
         NO_CACHE,
     ),
+    "mixtral": Architecture(
+        _transformer("MixtralModel", None, num_key_value_heads=2, num_local_experts=4, **SMALL),
+        _text,
+        TEXT_AXES,
+        NO_CACHE,
+    ),
     "mobilenetv3": Architecture(_vision("mobilenetv3_small_050"), _images, {"x": [0, 2, 3]}),
     "efficientnet": Architecture(_vision("test_efficientnet"), _images, {"x": [0, 2, 3]}),
     "convnext": Architecture(_vision("test_convnext"), _images, {"x": [0, 2, 3]}),

@@ -99,6 +99,11 @@ def test_llama_shares_its_heads_and_gets_rms_norms(check):
 
 
 @pytest.mark.models
+def test_a_mixture_of_experts_routes_its_tokens(check):
+    assert check(OTHERS["mixtral"], tiny=True).count("attention") == 2
+
+
+@pytest.mark.models
 @pytest.mark.parametrize("name", ["mobilenetv3", "efficientnet", "convnext"])
 def test_a_convolutional_network_is_fused_and_never_transposed(check, name):
     """The maps are the input's change of layout, and the gate of each squeeze-and-excite block."""

@@ -14,6 +14,7 @@ from support.torch_calls import (
     small_integers,
     tensor,
 )
+from support.torch_check import check_function
 
 aten = torch.ops.aten
 SIZES = each(b=[2, 1, 0, 3], m=[5, 1, 2, 0], k=[7, 1, 3, 2], n=[3, 1, 2, 4])
@@ -38,6 +39,25 @@ PRODUCTS = [
     (aten.baddbmm, "mn", "bmk", "bkn"),
     (aten.addbmm, "mn", "bmk", "bkn"),
 ]
+
+
+def test_a_bilinear_layer():
+    inputs = [torch.randn(6, 3), torch.randn(6, 4)]
+    weight, bias = torch.randn(5, 3, 4), torch.randn(5)
+    check_function(lambda x, y: torch.bilinear(x, y, weight, bias), inputs)
+
+
+def test_each_group_of_rows_has_its_own_matrix():
+    x, weights = torch.randn(7, 4), torch.randn(3, 4, 8)
+    operands = tensor("m", 4), weights, tensor(3, dtype=torch.int32)
+    executable = compile_call(aten._grouped_mm.default, *operands)
+    for ends in torch.tensor([[2, 2, 7], [0, 6, 7], [7, 7, 7], [1, 2, 4]], dtype=torch.int32):
+        (found,), used = run_call(executable, x, ends), ends[-1]
+        torch.testing.assert_close(found[:used], aten._grouped_mm(x, weights, ends)[:used])
+        assert not found[used:].any()
+    for ends in torch.tensor([[3, 2, 7], [1, 2, 8]], dtype=torch.int32):
+        with pytest.raises(tvmb.Error, match="must ascend, and lie within"):
+            run_call(executable, x, ends)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

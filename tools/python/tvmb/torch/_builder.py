@@ -6,7 +6,7 @@ lowerings add.
 
 from array import array
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import torch
 
@@ -35,6 +35,7 @@ LOWEST_LITERAL = -(2**62)  # a lower tvmb_dim stands for a formula
 LARGEST_SIZE = 2**48
 
 Attribute: TypeAlias = str | float | torch.dtype | Size | Sequence[Size]
+Relation: TypeAlias = Literal["equal", "at_most", "broadcasts"]  # in the order of their codes
 
 
 def _dtype_code(dtype: torch.dtype) -> int:
@@ -159,14 +160,8 @@ class Builder:
         """The element of an integer or bool tensor, checked to lie in range; or a list's length."""
         return self._size(_core.builder_read(self._handle, value.handle, low, high))
 
-    def check(
-        self,
-        left: Size,
-        relation: Literal["equal", "at_most", "broadcasts"],
-        right: Size,
-        message: str,
-    ) -> None:
-        code = ("equal", "at_most", "broadcasts").index(relation)
+    def check(self, left: Size, relation: Relation, right: Size, message: str) -> None:
+        code = get_args(Relation).index(relation)
         _core.builder_check(self._handle, code, _dim_handle(left), _dim_handle(right), message)
 
     # ---- Branches and loops ----

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+from torch.export.graph_signature import ConstantArgument, InputKind, InputSpec, OutputKind
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
@@ -31,6 +31,7 @@ from tvmb.torch._guards import Guards
 from tvmb.torch._inputs import Inputs
 from tvmb.torch._operands import as_tensor
 from tvmb.torch._recurrence import symbolic_lengths
+from tvmb.torch._traced import placeholders
 from tvmb.torch._trees import arguments_of, tree_of
 from tvmb.torch._values import Value, unsupported
 
@@ -41,10 +42,12 @@ def warn(message: str) -> None:
     warnings.warn(f"tvmb: {message}", stacklevel=2)
 
 
+def _specified_inputs(program: ExportedProgram) -> Iterator[tuple[Node, InputSpec]]:
+    return zip(placeholders(program.graph_module), program.graph_signature.input_specs, strict=True)
+
+
 def user_inputs(program: ExportedProgram) -> list[Node]:
-    placeholders = program.graph.find_nodes(op="placeholder")
-    specs = zip(placeholders, program.graph_signature.input_specs, strict=True)
-    return [node for node, spec in specs if spec.kind == InputKind.USER_INPUT]
+    return [node for node, spec in _specified_inputs(program) if spec.kind == InputKind.USER_INPUT]
 
 
 def _traced_inputs(program: ExportedProgram) -> list[Any]:
@@ -115,8 +118,7 @@ class _Translation:
         signature = self.program.graph_signature
         written = {spec.target for spec in signature.output_specs if spec.kind in _STATE_UPDATES}
         constants: dict[object, Value] = {}
-        placeholders = self.program.graph.find_nodes(op="placeholder")
-        for node, spec in zip(placeholders, signature.input_specs, strict=True):
+        for node, spec in _specified_inputs(self.program):
             if spec.kind == InputKind.USER_INPUT:
                 continue
             weight = self.weights.get(spec.target or "")
@@ -162,8 +164,7 @@ class _Translation:
 
     def lower(self) -> list[Any]:
         """Gives the user's results, and writes the others over their inputs."""
-        placeholders = self.program.graph.find_nodes(op="placeholder")
-        operands = [self.values[node.name] for node in placeholders]
+        operands = [self.values[node.name] for node in placeholders(self.program.graph_module)]
         results = lower_graph(self.b, self.program.graph_module, operands)
         self.b.source(None)
         returned = []

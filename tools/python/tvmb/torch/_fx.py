@@ -10,7 +10,7 @@ from torch.export import Dim, ExportedProgram
 from tvmb._error import Error
 from tvmb._module import Module
 from tvmb.torch._exported import guards_of, translate, user_inputs, warn_of_likely_mistakes
-from tvmb.torch._inputs import expression_of
+from tvmb.torch._expressions import expression_of
 from tvmb.torch._modules import export
 
 InputSpec: TypeAlias = torch.Tensor | tuple[Sequence[int | str], object]

@@ -40,7 +40,8 @@ def require_lowerings(graph: GraphModule) -> None:
     missing: dict[str, str] = {}
     for node in _calls(graph):
         if not is_lowered(node.target) and node.target not in LAYOUT_QUERIES:
-            missing.setdefault(_name_of(node.target), node.name)
+            has_effect = node.target is torch.ops.higher_order.with_effects
+            missing.setdefault(_name_of(node.args[1] if has_effect else node.target), node.name)
     if missing:
         listed = ", ".join(f'{name} (node "{node}")' for name, node in missing.items())
         raise Error(f"unsupported operators: {listed}", "unsupported")

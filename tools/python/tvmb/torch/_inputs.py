@@ -9,8 +9,7 @@ from torch.utils._sympy.value_ranges import ValueRanges
 
 from tvmb.torch._aten.scalars import number_of
 from tvmb.torch._builder import LARGEST_SIZE, Builder
-from tvmb.torch._expressions import evaluate
-from tvmb.torch._expressions import expression_of as expression_of
+from tvmb.torch._expressions import evaluate, expression_of
 from tvmb.torch._operands import as_tensor
 from tvmb.torch._values import Dim, Operand, Value, unsupported
 

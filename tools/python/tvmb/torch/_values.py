@@ -132,6 +132,10 @@ class Value:
         starts[axis], sizes[axis], steps[axis] = start, size, step
         return self.builder.op("slice", self, starts=starts, sizes=sizes, steps=steps)
 
+    def row(self, index: Size) -> "Value":
+        """What lies at this index of the first axis."""
+        return self.slice(0, index, 1).squeeze(0)
+
     def reduce(self, kind: str, axes: Iterable[int]) -> "Value":
         """The axes stay, with size 1."""
         ordered = sorted(axes)

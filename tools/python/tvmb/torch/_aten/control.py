@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 
 from tvmb.torch._aten.scalars import number_of
 from tvmb.torch._builder import Builder
 from tvmb.torch._graph import lower_graph
 from tvmb.torch._operands import as_tensor
 from tvmb.torch._table import lowers
+from tvmb.torch._traced import results_of
 from tvmb.torch._values import Carried, Operand, Size, Value, tensor_of, unsupported
 
 higher_order = torch.ops.higher_order
@@ -35,8 +36,7 @@ def _restore(tensors: Sequence[Carried], models: Sequence[Any]) -> list[Operand 
 
 
 def _traced_results(graph: GraphModule) -> list[Any]:
-    results: Any = graph.graph.output_node().args[0]
-    return [node.meta["val"] if isinstance(node, torch.fx.Node) else node for node in results]
+    return [node.meta["val"] if isinstance(node, Node) else node for node in results_of(graph)]
 
 
 def _truth(b: Builder, condition: Operand) -> Value:
@@ -83,10 +83,6 @@ def while_loop(
     return _restore(b.loop(goes_on(initial), _tensors(b, initial), trip), initial)
 
 
-def _row(x: Value, index: Size) -> Value:
-    return x.slice(0, index, 1).squeeze(0)
-
-
 @lowers(higher_order.scan)
 def scan(
     b: Builder,
@@ -101,7 +97,7 @@ def scan(
     _refuse_mutation(mutated_arg_indices)
 
     def trip(index: Size, *carried: Value) -> list[Value]:
-        return _region(b, body, [*carried, *(_row(x, index) for x in scanned), *fixed])()
+        return _region(b, body, [*carried, *(x.row(index) for x in scanned), *fixed])()
 
     return _restore(b.repeat(scanned[0].shape[0], initial, trip), _traced_results(body))
 
@@ -123,7 +119,7 @@ def associative_scan(
     b: Builder, combine: GraphModule, scanned: Sequence[Value], fixed: Sequence[Any]
 ) -> list[Value]:
     def trip(index: Size, *totals: Value) -> list[Value]:
-        rows = [_row(x, index) for x in scanned]
+        rows = [x.row(index) for x in scanned]
         first = b.scalar(index, torch.int64) < 1
         totalled = b.branch(first, lambda: rows, _region(b, combine, [*totals, *rows, *fixed]))
         return list(map(tensor_of, totalled)) * 2

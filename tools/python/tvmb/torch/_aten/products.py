@@ -1,15 +1,16 @@
 """Matrix products, with and without a term added, and einsum."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from string import ascii_letters
+from typing import Any, TypeAlias
 
 import torch
 
 from tvmb._error import Error
 from tvmb.torch._builder import Builder
-from tvmb.torch._operands import widen
+from tvmb.torch._operands import axes_of, widen
 from tvmb.torch._table import lowers
-from tvmb.torch._values import Scalar, Value
+from tvmb.torch._values import Scalar, Size, Value, unsupported
 
 aten = torch.ops.aten
 
@@ -73,6 +74,32 @@ def addbmm(
 def linear(b: Builder, x: Value, weight: Value, bias: Value | None) -> Value:
     y = _product(x, weight.transpose(reversed(range(weight.rank))))
     return (y if bias is None else y + widen(bias)).cast(x.dtype)
+
+
+@lowers(aten._grouped_mm, "transformers.grouped_mm_fallback.default")
+def grouped_product(
+    b: Builder, x: Value, weights: Value, ends: Value | None, *options: object
+) -> Value:
+    """The experts of a mixture: each has a matrix, for the run of rows up to its end."""
+    if any(option not in (None, x.dtype) for option in options):
+        raise unsupported("a grouped product with a bias, or in another dtype,")
+    if ends is None:
+        return bmm(b, x, weights)
+    if (x.rank, weights.rank) != (2, 3):
+        raise unsupported("a grouped product of anything but rows by a stack of matrices")
+    _require_same_size(weights, ends, 0)
+
+    def expert(index: Size, done: Value) -> list[Value]:
+        start, end = done.shape[0], b.read(ends.slice(0, index, 1))
+        message = "the ends of the groups must ascend, and lie within the rows"
+        b.check(start, "at_most", end, message)
+        b.check(end, "at_most", x.shape[0], message)
+        rows = matmul(b, x.slice(0, start, end - start), weights.row(index))
+        return [b.op("concat", done, rows, axis=0)]
+
+    (y,) = b.repeat(ends.shape[0], [b.full([0, weights.shape[2]], 0, x.dtype)], expert)
+    rest = b.full([x.shape[0] - y.shape[0], y.shape[1]], 0, y.dtype)
+    return b.op("concat", y, rest, axis=0).reshape([x.shape[0], weights.shape[2]])
 
 
 # ---- einsum ----
@@ -169,3 +196,16 @@ def einsum(b: Builder, equation: str, tensors: Sequence[Value], *, path: object)
         total = _contract(total, following, [*result, *later])
     total = total.keeping(result)
     return total.value.transpose(total.axes(result)).cast(tensors[0].dtype)
+
+
+@lowers(aten._trilinear)
+def trilinear(b: Builder, *arguments: Any) -> Value:
+    """Three tensors, the axes that each lacks, and the axes that their product is summed over."""
+    tensors, absent, summed = arguments[:3], arguments[3:6], arguments[6]
+    rank = tensors[0].rank + len(absent[0])
+
+    def labels(without: Sequence[int]) -> str:
+        return "".join(ascii_letters[at] for at in range(rank) if at not in axes_of(without, rank))
+
+    equation = f"{','.join(map(labels, absent))}->{labels(summed)}"
+    return einsum(b, equation, tensors, path=None)

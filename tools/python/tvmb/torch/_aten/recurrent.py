@@ -74,7 +74,7 @@ def _sweep(
     projected = linear(b, x, weights.input, weights.input_bias)
 
     def advance(step: Size, *carried: Value) -> list[Value]:
-        given = projected.slice(0, steps - 1 - step if backward else step, 1).squeeze(0)
+        given = projected.row(steps - 1 - step if backward else step)
         following = cell(weights, given, *carried)
         following = [new.reshape(old.shape) for new, old in zip(following, carried, strict=True)]
         return [*following, following[0]]
@@ -108,7 +108,7 @@ def _layers(
         histories = []
         for index in range(layer * directions, (layer + 1) * directions):
             weights = _weights(parameters[index * each : (index + 1) * each], has_biases)
-            states = [widen(state).slice(0, index, 1).squeeze(0) for state in initial]
+            states = [widen(state).row(index) for state in initial]
             history, *last = _sweep(cell, weights, y, states, backward=index % directions == 1)
             histories.append(history)
             finals.append([state.unsqueeze(0) for state in last])

@@ -11,6 +11,7 @@ from tvmb.torch._script.control import compute
 from tvmb.torch._script.forms import Attributes, Maybe, Message
 from tvmb.torch._script.handlers import handles
 from tvmb.torch._script.lists import is_number, item_of, new_list
+from tvmb.torch._script.program import NUMBER_DTYPES
 from tvmb.torch._script.state import RaisedError, RetryError, State, Tensor, usable
 from tvmb.torch._values import Number, Size, unsupported
 
@@ -186,7 +187,6 @@ def unwrap(state: State, value: Any) -> Any:
 
 
 _TYPES: dict[str, Any] = {"TensorType": Tensor, "NoneType": type(None), "StringType": str | Message}
-_NUMBER_TYPES = {"BoolType": torch.bool, "IntType": torch.int64, "FloatType": torch.float64}
 
 
 @handles(object, "prim::isinstance")
@@ -194,8 +194,8 @@ def is_instance(state: State, value: Any) -> Any:
     def matches(found: Any) -> bool:
         kinds = {wanted.kind() for wanted in state.node.raw.tys("types")}
         if is_number(found):
-            return any(_NUMBER_TYPES.get(kind) == scalar_dtype(found) for kind in kinds)
-        if isinstance(found, Cell | tuple | torch.device) and kinds - {*_NUMBER_TYPES, *_TYPES}:
+            return any(NUMBER_DTYPES.get(kind) == scalar_dtype(found) for kind in kinds)
+        if isinstance(found, Cell | tuple | torch.device) and kinds - {*NUMBER_DTYPES, *_TYPES}:
             raise unsupported("isinstance of a container whose type is not declared")
         return any(isinstance(found, _TYPES[kind]) for kind in kinds if kind in _TYPES)
 

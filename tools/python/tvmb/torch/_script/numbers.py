@@ -12,10 +12,10 @@ from tvmb.torch._script.aliasing import Cell
 from tvmb.torch._script.control import both, compute, is_run_time, require
 from tvmb.torch._script.handlers import handles
 from tvmb.torch._script.lists import collect, is_number, new_list
+from tvmb.torch._script.program import NUMBER_DTYPES
 from tvmb.torch._script.state import RaisedError, State, Tensor, usable
 from tvmb.torch._values import Number, Scalar, Size, Value, unsupported
 
-_RESULT_DTYPES = {"BoolType": torch.bool, "IntType": torch.int64, "FloatType": torch.float64}
 _CONVERSIONS = ("Bool", "Int", "Float", "IntImplicit", "FloatImplicit", "ScalarImplicit")
 
 # By the operator's name. The others that a float may meet are in _REAL.
@@ -44,14 +44,14 @@ _BASES = {"log2": 2, "log10": 10}
 
 
 def _as_declared(state: State, number: Scalar) -> Scalar:
-    dtype = _RESULT_DTYPES.get(state.node.result_kind, scalar_dtype(number))
+    dtype = NUMBER_DTYPES.get(state.node.result_kind, scalar_dtype(number))
     return number if dtype == scalar_dtype(number) else number_of(state.b.scalar(number, dtype))
 
 
 def _number_in(state: State, x: Value) -> Scalar:
     """A constant becomes a Python number, as far as the builder can tell one."""
     state.b.check(x.count(), "equal", 1, "only a tensor of one element converts to a number")
-    return number_of(x.cast(_RESULT_DTYPES.get(state.node.result_kind, x.dtype)))
+    return number_of(x.cast(NUMBER_DTYPES.get(state.node.result_kind, x.dtype)))
 
 
 @handles(Tensor, "aten::item", "aten::is_nonzero", *(f"aten::{name}" for name in _CONVERSIONS))
@@ -66,7 +66,7 @@ def to_list(state: State, tensor: Tensor, rank: int, kind: int) -> Any:
     def nested(x: Value) -> Any:
         if not x.rank:
             return number_of(x)
-        return collect(state, x.shape[0], lambda index: nested(x.slice(0, index, 1).squeeze(0)))
+        return collect(state, x.shape[0], lambda index: nested(x.row(index)))
 
     require(state, rank == tensor.rank, "tolist is annotated with another rank than the tensor's")
     return nested(state.read(tensor).cast((torch.int64, torch.float64, torch.bool)[kind]))

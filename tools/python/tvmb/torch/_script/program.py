@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
+NUMBER_DTYPES = {"BoolType": torch.bool, "IntType": torch.int64, "FloatType": torch.float64}
+
 # The first is how a script cites its source, and the second how a trace does.
 _LOCATION = re.compile(r'File "(.+?)", line (\d+)|^(\S+)\((\d+)\): ', re.MULTILINE)
 
@@ -21,8 +23,11 @@ def _operator_of(schema: str) -> OpOverload | None:
         return None
     # A "hacked twin" is the same operator, for a list of indices that holds no None.
     overload = (name[3] or "").removesuffix("hacked_twin").removesuffix("_") or "default"
-    packet = getattr(getattr(torch.ops, name[1]), name[2], None)
-    return getattr(packet, overload, None)
+    try:
+        packet = getattr(getattr(torch.ops, name[1]), name[2], None)
+        return getattr(packet, overload, None)
+    except RuntimeError:  # as for prim::TupleUnpack, which only TorchScript's interpreter knows
+        return None
 
 
 def _holds_tensors(declared: Any) -> bool:

@@ -5,9 +5,8 @@ an attention, is a constant that the passes can match.
 """
 
 from collections.abc import Callable
-from typing import Literal
 
-from tvmb.torch._builder import Attribute, Builder
+from tvmb.torch._builder import Attribute, Builder, Relation
 from tvmb.torch._values import Carried, Size, Value
 
 
@@ -25,13 +24,7 @@ class WatchfulBuilder(Builder):
                     self.on_equal(x.shape[-1], w.shape[-2] * groups)
         return super().emit(op, *inputs, **attributes)
 
-    def check(
-        self,
-        left: Size,
-        relation: Literal["equal", "at_most", "broadcasts"],
-        right: Size,
-        message: str,
-    ) -> None:
+    def check(self, left: Size, relation: Relation, right: Size, message: str) -> None:
         if relation == "equal":
             self.on_equal(left, right)
         super().check(left, relation, right, message)
