@@ -176,7 +176,7 @@ def test_unsupported_operators_are_named_at_once_with_their_lines():
     def factorise(x):
         if x.dim() == 5:
             x = torch.geqrf(x)[0]
-        y = torch.linalg.eigh(x)[0]
+        y, _ = torch.linalg.eigh(x) if x.dim() == 2 else (x, x)
         return torch.linalg.matrix_exp(x) if y.sum() > 0 else x
 
     with pytest.raises(tvmb.Error) as caught:
@@ -185,3 +185,4 @@ def test_unsupported_operators_are_named_at_once_with_their_lines():
     assert f"aten::linalg_eigh (test_script_models.py:{line})" in message
     assert f"aten::linalg_matrix_exp (test_script_models.py:{line + 1})" in message
     assert "geqrf" not in message
+    assert "Tuple" not in message

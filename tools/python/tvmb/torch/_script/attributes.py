@@ -86,7 +86,8 @@ class Importer:
             if inner in self._state.lessons.assigned:
                 attributes[name] = Unusable(
                     f"{inner} carries a value from one call to the next, but a compiled model "
-                    "keeps no state; pass it in as an argument"
+                    "keeps no state; pass it in as an argument, or if only the first call sets "
+                    "it, call the module once before compiling"
                 )
             elif (value := _attribute(owner, name)) is not _ABSENT:
                 attributes[name] = self.attribute(value, inner)

@@ -39,7 +39,10 @@ class NoLoweringError(Error):
 
 
 def may_decompose(operator: OpOverload) -> bool:
-    return is_lowered(operator) or operator in decompositions() or operator._can_decompose()
+    if is_lowered(operator) or operator in decompositions():
+        return True
+    # The dispatcher does not know TorchScript's own operators, and raises if asked about one.
+    return torch._C._dispatch_has_kernel(operator.name()) and operator._can_decompose()
 
 
 class _Trace(Inputs):

@@ -217,6 +217,7 @@ class Interpreter:
         for node in self._live_nodes(self._program):
             if node.kind in ("prim::PythonOp", "prim::CallMethod") or (
                 node.kind not in HANDLERS
+                and not node.kind.startswith("prim::")
                 and node.gives_tensors
                 and node.operator is not None
                 and not is_supported(node.operator)

@@ -23,11 +23,8 @@ def _operator_of(schema: str) -> OpOverload | None:
         return None
     # A "hacked twin" is the same operator, for a list of indices that holds no None.
     overload = (name[3] or "").removesuffix("hacked_twin").removesuffix("_") or "default"
-    try:
-        packet = getattr(getattr(torch.ops, name[1]), name[2], None)
-        return getattr(packet, overload, None)
-    except RuntimeError:  # as for prim::TupleUnpack, which only TorchScript's interpreter knows
-        return None
+    packet = getattr(getattr(torch.ops, name[1]), name[2], None)
+    return getattr(packet, overload, None)
 
 
 def _holds_tensors(declared: Any) -> bool:
