@@ -64,6 +64,11 @@ def test_a_traced_python_number_does_not_widen_the_result():
     check(traced, torch.arange(3, dtype=torch.int32))
 
 
+def test_a_traced_shape_stays_symbolic():
+    traced = torch.jit.trace(lambda x: torch._shape_as_tensor(x).flip(0), random(2, 3))
+    check(traced, random(2, 3), random(5, 1))
+
+
 @pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU])
 def test_recurrent_layers_loop_over_any_length(layer):
     class Recurrent(nn.Module):
@@ -150,7 +155,7 @@ def test_what_a_decomposition_assumes_is_checked():
     def kronecker(x, y):
         return torch.kron(x, y)
 
-    with pytest.raises(tvmb.Error, match=r"aten::kron .* like the example's"):
+    with pytest.raises(tvmb.Error, match=r'input "x": axis 0 is 1, but must be 3'):
         check(kronecker, (random(3, 4), random(2, 2))).run(random(1, 7), random(5, 3))
 
 

@@ -103,6 +103,12 @@ _define_filled(
     [aten.new_zeros, aten.new_empty, aten.new_empty_strided],
 )
 
+
+@lowers(aten._shape_as_tensor)
+def shape_as_tensor(b: Builder, x: Value) -> Value:
+    return b.op("dims", dtype=torch.int64, elements=x.shape)
+
+
 # ---- Ranges ----
 
 
