@@ -154,6 +154,21 @@ def test_a_while_loop_on_values_that_grows_a_tensor():
     check(grow, random(2, 3), random(1, 5), random(2, 2) * 1000)
 
 
+def test_a_loop_until_allclose():
+    def root(x):
+        guess, previous = x, x + 1
+        while not torch.allclose(guess, previous, rtol=1e-2):
+            guess, previous = (guess + x / guess) / 2, guess
+        return guess
+
+    def close(x, y):
+        return torch.allclose(x, y), torch.allclose(x, y, atol=0.5, equal_nan=True)
+
+    check(root, *(x.abs() * 50 for x in MATRICES))
+    edges = torch.tensor([[1], [1.25], [math.inf], [-math.inf], [math.nan]])
+    check(close, *((x, y) for x in edges for y in edges))
+
+
 def test_many_early_returns_do_not_multiply_the_work():
     cases = "".join(f"  if n == {i}:\n    return x * {i}\n" for i in range(30))
     unit = torch.jit.CompilationUnit(f"def pick(x, n: int):\n{cases}  return -x\n")

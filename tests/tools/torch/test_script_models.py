@@ -153,9 +153,9 @@ def test_operators_with_no_lowering_are_decomposed_at_symbolic_sizes():
 
 def test_what_a_decomposition_assumes_is_checked():
     def kronecker(x, y):
-        return torch.kron(x, y)
+        return torch.kron(x, y) if x.sum() < 100 else x
 
-    with pytest.raises(tvmb.Error, match=r'input "x": axis 0 is 1, but must be 3'):
+    with pytest.raises(tvmb.Error, match=r"aten::kron .* like the example's"):
         check(kronecker, (random(3, 4), random(2, 2))).run(random(1, 7), random(5, 3))
 
 

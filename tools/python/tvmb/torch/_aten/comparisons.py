@@ -6,7 +6,7 @@ import torch
 
 from tvmb.torch._aten.scalars import number_of
 from tvmb.torch._builder import Builder
-from tvmb.torch._operands import as_tensor, promote, result_dtype
+from tvmb.torch._operands import as_tensor, floating_dtype, promote, result_dtype
 from tvmb.torch._table import lowers
 from tvmb.torch._values import Operand, Scalar, Size, Value
 
@@ -60,6 +60,17 @@ def all_equal(b: Builder, x: Value, y: Value) -> Scalar:
         same &= b.scalar(b.formula("equal(a, b)", *sizes), torch.bool)
         x, y = (each.slice(axis, 0, b.formula("min(a, b)", *sizes)) for each in (x, y))
     return number_of(same & x.apply("equal", y).reduce("min", range(x.rank)))
+
+
+@lowers(aten.allclose)
+def all_close(
+    b: Builder, x: Value, y: Value, rtol: Scalar, atol: Scalar, equal_nan: bool
+) -> Scalar:
+    first, second = (each.cast(floating_dtype(each.dtype)) for each in (x, y))
+    error = (first - second).apply("abs")
+    near = (error <= (second * rtol).apply("abs") + atol) & (error < torch.inf)
+    close = x.apply("equal", y) | near | (x.is_nan() & y.is_nan() & equal_nan)
+    return number_of(close.reduce("min", range(close.rank)))
 
 
 @lowers(aten.where.self, aten.where.ScalarSelf, aten.where.ScalarOther, aten.where.Scalar)
