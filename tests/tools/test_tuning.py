@@ -252,3 +252,11 @@ def test_the_command_tunes_with_a_bar_only_on_a_terminal():
     os.close(ours)
     os.close(theirs)
     assert len({record["workload"] for record in lines("records.jsonl")}) == 2
+
+
+def test_the_cache_of_executables_goes_by_what_the_records_say():
+    path = write("records.jsonl", {"implementation": "matmul_portable"})
+    first = tvmb.compile(layer(), tuning=path)
+    assert tvmb.compile(layer(), tuning=path) is first
+    write(path, {"implementation": "matmul_openblas"})
+    assert ran(tvmb.compile(layer(), tuning=path)).implementation == "matmul_openblas"

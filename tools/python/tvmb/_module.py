@@ -83,7 +83,7 @@ class Module:
                 opt_level,
                 passes,
                 frozenset(disabled),
-                records,
+                records._digests if records else (),
             )
             cache = _executables if callbacks == [None, None] else WeakValueDictionary()
             if (executable := cache.get(key)) is None:

@@ -1,5 +1,6 @@
 """Tuning records, and the blocks within which they apply."""
 
+import hashlib
 from contextvars import ContextVar
 from typing import Self
 
@@ -7,18 +8,26 @@ from tvmb import _core
 from tvmb._paths import Path, encode_path
 
 
+def _digest_of(path: Path) -> bytes:
+    with open(path, "rb") as file:  # noqa: PTH123
+        return hashlib.file_digest(file, "sha256").digest()
+
+
 class TuningRecords:
-    """The records of files that `tvmb tune` or `VirtualMachine.tune` wrote. They are read at once.
+    """The records of files that `tvmb tune` or `VirtualMachine.tune` wrote.
+
+    The files are read at once, and again when a block is entered within another.
 
     Within `with TuningRecords(path):` they apply to each executable that is compiled, each VM that
     is made, and each call through torch.compile. Blocks nest, and the cheapest record wins.
     """
 
-    __slots__ = ("__weakref__", "_handle", "_paths")
+    __slots__ = ("_digests", "_handle", "_paths")
 
     def __init__(self, *paths: Path) -> None:
         self._paths = paths
         self._handle = _core.tuning_load(tuple(map(encode_path, paths)))
+        self._digests = tuple(map(_digest_of, paths))  # for the cache of executables
 
     def __enter__(self) -> Self:
         outer = active_records()

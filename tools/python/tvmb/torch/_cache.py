@@ -102,6 +102,7 @@ class Entry:
 
     def __init__(self, folder: Path, key: str, sizes: Sequence[torch.SymInt]) -> None:
         self._folder, self._key, self._sizes = folder, key, sizes
+        self._symbols: Any = sizes[0].node.shape_env if sizes else None
 
     def load(self) -> Translation | None:
         return _disk.load(self._folder, self._key, self._read)
@@ -113,7 +114,7 @@ class Entry:
         guards, names, fixed, shell, draws = json.loads((files / "facts.json").read_bytes())
         core = from_json(files / "core.json")
         if guards:
-            holds = self._sizes[0].node.shape_env.evaluate_guards_expression
+            holds = self._symbols.evaluate_guards_expression
             # Asked again of the symbols, they become Dynamo's guards too.
             examples = [size.node.hint for size in self._sizes]
             if not (holds(guards, examples) and holds(guards, self._sizes)):
@@ -123,9 +124,8 @@ class Entry:
     def _write(self, made: Translation, files: Path) -> None:
         guards = None
         if self._sizes:
-            known = self._sizes[0].node.shape_env
-            relevant = known.get_pruned_guards(self._sizes)
-            guards = known.produce_guards_expression(self._sizes, guards=relevant)
+            relevant = self._symbols.get_pruned_guards(self._sizes)
+            guards = self._symbols.produce_guards_expression(self._sizes, guards=relevant)
         facts = guards, [*made.names.items()], [*made.fixed.items()], made.shell, made.draws
         (files / "facts.json").write_text(json.dumps(facts))
         made.core.save(files / "core.json")

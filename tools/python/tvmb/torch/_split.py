@@ -17,7 +17,7 @@ from torch.fx.experimental.symbolic_shapes import optimization_hint
 from torch.fx.graph_module import _format_import_block
 from torch.fx.node import map_arg
 from torch.fx.proxy import GraphAppendingTracer
-from torch.package import sys_importer
+from torch.package.importer import sys_importer
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
