@@ -140,6 +140,18 @@ static ir_value *fuse_producer(ir_builder *b, const ir_node *node)
     return NULL;
 }
 
+/* Whether the reshape is a view whatever the strides. */
+static bool only_splits_axes(ir_builder *b, const ir_value *from, const ir_value *to)
+{
+    axis_group groups[MAX_AXIS_GROUPS];
+    int count = find_axis_groups(b->dims, ir_shape_of(from), ir_shape_of(to), groups);
+    for (int i = 0; i < count; i++) {
+        if (groups[i].from_end - groups[i].from_first > 1)
+            return false;
+    }
+    return true;
+}
+
 /* Moves a map above the reshape that parts it from the map or product before it. Its other operands
  * must go with it without being copied. */
 static ir_value *lift_over_reshape(ir_builder *b, const ir_node *node, int at)
@@ -156,7 +168,9 @@ static ir_value *lift_over_reshape(ir_builder *b, const ir_node *node, int at)
     ir_value *inputs[PROGRAM_MAX_INPUTS];
     for (int i = 0; i < node->input_count; i++) {
         ir_value *operand = node->inputs[i];
-        if (operand->node && ir_is_view(operand->node->op) && operand->node->op != IR_RESHAPE)
+        bool is_strided =
+            operand->node && ir_is_view(operand->node->op) && operand->node->op != IR_RESHAPE;
+        if (is_strided && !only_splits_axes(b, link, before))
             return NULL;
         inputs[i] = reshape_operand(b, operand, ir_shape_of(link), ir_shape_of(before));
         if (!inputs[i])

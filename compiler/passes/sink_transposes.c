@@ -193,6 +193,18 @@ static ir_value *sink_past_reshape(ir_builder *b, const ir_node *node, channels_
     return ir_transpose(b, x, after);
 }
 
+/* A dense layer does, with the reshapes to and from its matrix. One that splits heads does not. */
+static bool keeps_layout(const ir_node *node)
+{
+    if (node->op != IR_RESHAPE)
+        return node->op == OP_MAP || node->op == OP_NORM ||
+               (node->op == OP_MATMUL && node->inputs[1]->rank == 2);
+    const ir_value *from = node->inputs[0];
+    const ir_value *to = node->outputs[0];
+    return ir_made_by(from, OP_CONV) || (int_min(from->rank, to->rank) == 2 &&
+                                         from->shape[from->rank - 1] == to->shape[to->rank - 1]);
+}
+
 static ir_value *sink(ir_builder *b, ir_node *node, void *marked)
 {
     if (node->op == IR_TRANSPOSE && ir_made_by(node->inputs[0], IR_TRANSPOSE))
@@ -200,10 +212,8 @@ static ir_value *sink(ir_builder *b, ir_node *node, void *marked)
     if (node->output_count != 1 || node->regions[0])
         return NULL;
 
-    bool keeps_layout = node->op == OP_MAP || node->op == OP_NORM ||
-                        (node->op == IR_RESHAPE && ir_made_by(node->inputs[0], OP_CONV));
     if (node->op == OP_CONV || node->op == OP_POOL ||
-        (keeps_layout && is_marked(marked, node->inputs[0])))
+        (keeps_layout(node) && is_marked(marked, node->inputs[0])))
         mark(b, marked, node->outputs[0]);
     return (node->op == IR_RESHAPE ? sink_past_reshape : sink_past_op)(b, node, marked);
 }

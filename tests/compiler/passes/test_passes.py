@@ -115,6 +115,18 @@ def test_an_epilogue_is_found_through_a_reshape():
     assert kernels(after) == ["matmul"]
 
 
+def test_a_gate_is_one_kernel_though_its_products_were_flattened_and_combined():
+    after = optimised(
+        """(float[6, 8] x) => (float[2, 3, 4] y) <int64[3] shape = {2, 3, 4}> {
+            g = MatMul(x, v)  gate = Reshape(g, shape)  s = Sigmoid(gate)  silu = Mul(gate, s)
+            u = MatMul(x, w)  up = Reshape(u, shape)  y = Mul(silu, up) }""",
+        [noise(6, 8)],
+        v=(8, 4),
+        w=np.eye(8, 4, dtype=np.float32),
+    )
+    assert kernels(after) == ["matmul", "map"]
+
+
 def test_a_map_becomes_the_prologue_of_its_reduction():
     after = optimised(
         """(float[n, m] x, float[m] v) => (float[n, 1] y) <int64[1] axes = {1}> {
@@ -220,6 +232,21 @@ def test_upsampling_stays_channels_last(upsample):
         k=(4, 4, 2, 2),
     )
     assert after.count("f32[n, 4, ") == 1, "only the result has its channels first"
+
+
+def test_a_dense_layer_between_convolutions_stays_channels_last():
+    after = optimised(
+        """(float[n, 4, h, w] x) => (float[n, 4, h, w] y) {
+            c = Conv(x, k)  last = Transpose<perm = [0, 2, 3, 1]>(c)  p = MatMul(last, dense)
+            first = Transpose<perm = [0, 3, 1, 2]>(p)  scaled = Mul(first, gamma)
+            sum = Add(scaled, c)  y = Conv(sum, k) }""",
+        [noise(2, 4, 6, 5)],
+        k=(4, 4, 1, 1),
+        dense=(4, 4),
+        gamma=(4, 1, 1),
+    )
+    assert kernels(after) == ["conv", "matmul", "conv"]
+    assert after.count("transpose") == 2
 
 
 ERF_GELUS = [
