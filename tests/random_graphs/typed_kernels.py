@@ -197,6 +197,7 @@ def slice_places(x, indices, window_sizes, window_axes, indexed_axes, bounds, **
     for axis, source in zip(present, window_axes, strict=True):
         places[axis], windows[axis] = grid[source], shape[source]
     for axis, source in zip(axes["operand_batch_axes"], axes["index_batch_axes"], strict=True):
+        require(x.shape[axis] == indices.shape[source])
         places[axis] = batch[source]
     require(all(windows[axis] <= x.shape[axis] for axis in present + axes["collapsed_axes"]))
     for entry, axis in enumerate(indexed_axes):
@@ -227,6 +228,7 @@ def places_along(x, indices, axis, bounds):
 
 
 def places_nd(x, indices, bounds, batch_rank=0):
+    require(x.shape[:batch_rank] == indices.shape[:batch_rank])
     rest = x.shape[batch_rank + indices.shape[-1] :]
     grid = np.indices(indices.shape[:-1] + rest)
     vectors = enumerate(np.moveaxis(indices, -1, 0), batch_rank)
