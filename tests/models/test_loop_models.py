@@ -7,7 +7,7 @@ import pytest
 
 import tvmb
 from onnx_graph import Graph
-from rows import ROWS, branching_loop, normal, scalar_loop
+from rows import ROWS, branching_loop, lstm, normal, scalar_loop
 from support.running import (
     assert_close,
     kernel_calls,
@@ -20,9 +20,9 @@ from support.running import (
 MILLION = 1_000_000
 
 
-@pytest.mark.parametrize("name", ["loop", "lstm"])
-def test_a_benchmark_row_matches_onnx_runtime(name):
-    model, (feed,) = ROWS[name].model(), ROWS[name].feeds()
+@pytest.mark.parametrize(("name", "make"), [("loop", branching_loop), ("lstm", lstm)])
+def test_a_benchmark_row_matches_onnx_runtime(name, make):
+    model, (feed,) = make(), ROWS[name].feeds()
     assert_close(run(machine(model), **feed), reference_session(model).run(None, feed))
 
 

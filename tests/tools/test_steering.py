@@ -104,7 +104,6 @@ def test_an_equal_module_with_the_same_options_gets_the_same_executable(monkeypa
         tvmb.compile(module(), opt_level=1),
         tvmb.compile(module(), disable="fuse"),
         tvmb.compile(module(), passes="fuse"),
-        tvmb.compile(module(), tuning=tvmb.TuningRecords()),
     ]
     monkeypatch.setenv("TVMB_ISA", "portable")
     others.append(tvmb.compile(module()))

@@ -257,6 +257,6 @@ def test_the_command_tunes_with_a_bar_only_on_a_terminal():
 def test_the_cache_of_executables_goes_by_what_the_records_say():
     path = write("records.jsonl", {"implementation": "matmul_portable"})
     first = tvmb.compile(layer(), tuning=path)
-    assert tvmb.compile(layer(), tuning=path) is first
+    assert tvmb.compile(layer(), tuning=path) is first is not tvmb.compile(layer())
     write(path, {"implementation": "matmul_openblas"})
     assert ran(tvmb.compile(layer(), tuning=path)).implementation == "matmul_openblas"
