@@ -1,15 +1,19 @@
 /* The compiler's bump allocator, and the unwinding of its failures. */
 #include "compiler/ir/arena.h"
 
+#include "kernels/base/machine.h"
+
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    BLOCK_SIZE = 64 * 1024,
+    /* Blocks grow with the arena, so that a small one is cheap and a large one has huge pages. */
+    SMALLEST_BLOCK = 64 << 10,
+    LARGEST_BLOCK = 32 << 20,
     /* A larger request gets a block to itself, so at most a quarter of a block is wasted. */
-    LARGE_REQUEST = BLOCK_SIZE / 4,
+    LARGE_REQUEST = SMALLEST_BLOCK / 4,
 };
 
 struct arena_block {
@@ -64,6 +68,7 @@ static char *add_block(arena *memory, size_t size)
     struct arena_block *block = calloc(1, sizeof *block + size);
     if (!block)
         arena_throw(memory, status_out_of_memory());
+    machine_prefer_huge_pages(block->bytes, size);
     block->older = memory->blocks;
     memory->blocks = block;
     return block->bytes;
@@ -79,8 +84,10 @@ void *arena_allocate(arena *memory, size_t count, size_t size)
 
     bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     if (!memory->next || bytes > memory->room) {
-        memory->next = add_block(memory, BLOCK_SIZE);
-        memory->room = BLOCK_SIZE;
+        size_t doubled = memory->block_size ? 2 * memory->block_size : SMALLEST_BLOCK;
+        memory->next = add_block(memory, doubled);
+        memory->room = doubled;
+        memory->block_size = doubled < LARGEST_BLOCK ? doubled : LARGEST_BLOCK / 2;
     }
     char *allocated = memory->next;
     memory->next += bytes;

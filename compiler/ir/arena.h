@@ -15,6 +15,7 @@ typedef struct arena {
     struct arena_cleanup *cleanups;
     char *next;
     size_t room;
+    size_t block_size;
     jmp_buf *handler;
     tvmb_status failure;
 } arena;

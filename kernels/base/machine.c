@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -120,6 +121,14 @@ cpu_name machine_cpu_name(void)
                      (int)strcspn(value + 2, "\n"), value + 2);
     }
     return name;
+}
+
+void machine_prefer_huge_pages(void *memory, size_t size)
+{
+    const size_t huge_page = (size_t)2 << 20;
+    size_t before = -(uintptr_t)memory % huge_page;
+    if (size >= before + huge_page)
+        (void)madvise((char *)memory + before, (size - before) & ~(huge_page - 1), MADV_HUGEPAGE);
 }
 
 double machine_seconds(void)

@@ -2,6 +2,7 @@
 #ifndef TVMB_KERNELS_BASE_MACHINE_H
 #define TVMB_KERNELS_BASE_MACHINE_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* How many threads this process can run at once, under its affinity mask and cgroup quota. */
@@ -20,6 +21,9 @@ typedef struct cpu_name {
 
 /* Tells one model of CPU from another, as in "AMD EPYC 25 1". Tuning records rely on this form. */
 cpu_name machine_cpu_name(void);
+
+/* Asks that fresh memory be backed by huge pages, which take fewer faults and translations. */
+void machine_prefer_huge_pages(void *memory, size_t size);
 
 /* Since some fixed moment. */
 double machine_seconds(void);
