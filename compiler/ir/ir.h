@@ -165,6 +165,7 @@ struct tvmb_module {
     ARRAY(ir_metadata) metadata;
     const tvmb_compile_options *options; /* while passes run */
     uint32_t value_count;
+    size_t node_count; /* that have ever been made */
     atomic_int references;
 };
 

@@ -57,6 +57,7 @@ ir_node *ir_add_node(ir_builder *b, int op, const void *attributes, ir_value *co
         node->inputs[i] = inputs[i];
         inputs[i]->uses++;
     }
+    b->module->node_count++;
     ir_link(node, b->region, b->before);
     return node;
 }

@@ -1,6 +1,7 @@
 /* Common subexpressions and dead code. */
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
+#include "kernels/base/hash.h"
 #include "kernels/base/view.h"
 
 #include <string.h>
@@ -94,35 +95,66 @@ enum {
     SMALL_CONSTANT_BYTES = 256
 };
 
-typedef struct node_key {
-    int64_t words[4 + TVMB_MAX_RANK + OP_MAX_INPUTS + SMALL_CONSTANT_BYTES / sizeof(int64_t)];
-    size_t count;
-} node_key;
-
-static void describe_constant(node_key *key, const ir_value *constant)
+/* The bytes that tell a constant from others of its type. */
+static byte_span identity_of(const ir_value *constant)
 {
-    key->words[key->count++] = constant->dtype | constant->layout << 8 | constant->rank << 16;
-    for (int axis = 0; axis < constant->rank; axis++)
-        key->words[key->count++] = constant->shape[axis];
-
     size_t size = (size_t)ir_static_count(constant) * tvmb_dtype_size(constant->dtype);
-    if (size > SMALL_CONSTANT_BYTES || constant->layout != TVMB_LAYOUT_STRIDED) {
-        key->words[key->count++] = (int64_t)(intptr_t)constant->data;
-        return;
-    }
-    memcpy(key->words + key->count, constant->data, size);
-    key->count += (size + sizeof(int64_t) - 1) / sizeof(int64_t);
+    if (size > SMALL_CONSTANT_BYTES || constant->layout != TVMB_LAYOUT_STRIDED)
+        return (byte_span){(const uint8_t *)&constant->data, sizeof constant->data};
+    return (byte_span){constant->data, size};
 }
 
-static node_key key_of(const ir_node *node)
+static uint32_t hash_of(const ir_node *node)
 {
-    uint64_t hash = attributes_hash(node->info->schema, node->attributes, 0);
-    node_key key = {{node->op, (int64_t)hash}, 2};
-    for (int i = 0; i < node->input_count; i++)
-        key.words[key.count++] = node->inputs[i]->id;
-    if (node->op == IR_CONSTANT)
-        describe_constant(&key, node->outputs[0]);
-    return key;
+    uint64_t hash = attributes_hash(node->info->schema, node->attributes, (uint64_t)node->op);
+    hash = XXH64(node->inputs, (size_t)node->input_count * sizeof *node->inputs, hash);
+    if (node->op == IR_CONSTANT) {
+        const ir_value *constant = node->outputs[0];
+        byte_span identity = identity_of(constant);
+        hash = XXH64(constant->shape, (size_t)constant->rank * sizeof(dim), hash);
+        hash = XXH64(identity.data, identity.size, hash);
+    }
+    return (uint32_t)hash | 1U << 31;
+}
+
+static bool is_same_constant(const ir_value *left, const ir_value *right)
+{
+    if (left->dtype != right->dtype || left->layout != right->layout || !ir_same_shape(left, right))
+        return false;
+    byte_span identity = identity_of(left);
+    return !identity.size || memcmp(identity.data, identity_of(right).data, identity.size) == 0;
+}
+
+static bool is_same_node(const ir_node *left, const ir_node *right)
+{
+    if (left->op != right->op || left->input_count != right->input_count)
+        return false;
+    for (int i = 0; i < left->input_count; i++) {
+        if (left->inputs[i] != right->inputs[i])
+            return false;
+    }
+    return left->op == IR_CONSTANT
+               ? is_same_constant(left->outputs[0], right->outputs[0])
+               : attributes_equal(left->info->schema, left->attributes, right->attributes);
+}
+
+/* Open addressing, with room for every node. A `table` would copy each as its key, and grow, which
+ * is a fifth of the time on a large graph. */
+typedef struct node_set {
+    uint32_t *hashes; /* 0 where a slot is free */
+    ir_node **nodes;
+    size_t mask;
+} node_set;
+
+/* The slot of the node that is the same as this one, which holds NULL if there has been none. */
+static ir_node **slot_for(const node_set *seen, const ir_node *node)
+{
+    uint32_t hash = hash_of(node);
+    size_t at = hash & seen->mask;
+    while (seen->hashes[at] && (seen->hashes[at] != hash || !is_same_node(seen->nodes[at], node)))
+        at = (at + 1) & seen->mask;
+    seen->hashes[at] = hash;
+    return &seen->nodes[at];
 }
 
 static void note_binding(void *binds, dim symbol)
@@ -151,14 +183,12 @@ static bool is_visible(const scope *from, const ir_node *node)
     return from != NULL;
 }
 
-static void merge_node(arena *memory, table *seen, const scope *here, ir_node *node)
+static void merge_node(const node_set *seen, const scope *here, ir_node *node)
 {
-    node_key key = key_of(node);
-    table_value *entry = table_put(memory, seen, key.words, key.count * sizeof *key.words);
-    const ir_node *earlier = entry->pointer;
-    if (!earlier || !is_visible(here, earlier) ||
-        !attributes_equal(node->info->schema, earlier->attributes, node->attributes)) {
-        entry->pointer = node;
+    ir_node **slot = slot_for(seen, node);
+    const ir_node *earlier = *slot;
+    if (!earlier || !is_visible(here, earlier)) {
+        *slot = node;
         return;
     }
     for (int i = 0; i < node->output_count; i++)
@@ -166,22 +196,27 @@ static void merge_node(arena *memory, table *seen, const scope *here, ir_node *n
     ir_unlink(node);
 }
 
-static void merge_region(arena *memory, table *seen, ir_region *region, const scope *outer)
+static void merge_region(const node_set *seen, ir_region *region, const scope *outer)
 {
     scope here = {region, outer};
     IR_FOR_EACH_NODE (node, region) {
         follow_replacements(node->inputs, (size_t)node->input_count);
         for (int i = 0; i < 2 && node->regions[i]; i++)
-            merge_region(memory, seen, node->regions[i], &here);
+            merge_region(seen, node->regions[i], &here);
         if (can_merge(node))
-            merge_node(memory, seen, &here, node);
+            merge_node(seen, &here, node);
     }
     follow_replacements(region->results.at, region->results.count);
 }
 
 void tidy(ir_module *module)
 {
+    size_t slots = 2;
+    while (slots < module->node_count + module->node_count / 2)
+        slots *= 2;
+    node_set seen = {ARENA_NEW(&module->memory, uint32_t, slots),
+                     ARENA_NEW(&module->memory, ir_node *, slots), slots - 1};
     for (size_t i = 0; i < module->functions.count; i++)
-        merge_region(&module->memory, &(table){0}, module->functions.at[i]->body, NULL);
+        merge_region(&seen, module->functions.at[i]->body, NULL);
     remove_dead_code(module);
 }

@@ -105,15 +105,16 @@ def compile_once(model: bytes) -> tuple[float, float]:
     return read - start, time.process_time() - read
 
 
-def best_times(model: bytes, rounds: int) -> tuple[float, float]:
-    """Each round has a new process, so no cache and no warm heap serves it."""
+def median_times(models: list[bytes], rounds: int) -> list[tuple[float, float]]:
+    """The models take turns. Each time has a new process, so no cache or warm heap serves it."""
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as processes:
-        return min(processes.map(compile_once, [model] * rounds), key=sum)
+        times = list(processes.map(compile_once, models * rounds))
+    return [sorted(times[at :: len(models)], key=sum)[rounds // 2] for at in range(len(models))]
 
 
 def measure(kind: str, nodes: int, rounds: int) -> dict[str, Any]:
-    small, large = (best_times(make_model(KINDS[kind], n), rounds) for n in (nodes // 10, nodes))
+    small, large = median_times([make_model(KINDS[kind], n) for n in (nodes // 10, nodes)], rounds)
     growth = sum(large) / sum(small)
     row = {"kind": kind, "small": sum(small), "large": sum(large), "reading": large[0]}
     return row | {"growth": growth, "passes": sum(large) < MOST_SECONDS and growth <= MOST_GROWTH}
@@ -128,7 +129,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/bench/run compile-time", description=__doc__)
     parser.add_argument("kinds", nargs="*", metavar="KIND", help=f"any of {', '.join(KINDS)}")
     parser.add_argument("--nodes", type=int, default=100_000, help="of the larger graph")
-    parser.add_argument("--rounds", type=int, default=3, help="of which the fastest counts")
+    parser.add_argument("--rounds", type=int, default=5, help="of which the median counts")
     parser.add_argument("--json", action="store_true", help="print a JSON object for each row")
     arguments = parser.parse_args()
     if unknown := set(arguments.kinds) - set(KINDS):
