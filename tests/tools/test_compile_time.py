@@ -23,6 +23,6 @@ def test_each_kind_of_graph_has_its_size_and_is_not_optimised_away(kind):
     ("small", "large", "passes"), [(0.1, 1.2, True), (0.1, 1.4, False), (0.5, 5.1, False)]
 )
 def test_a_row_fails_on_its_time_or_its_growth(small, large, passes, monkeypatch):
-    times = iter([(0, small), (large / 2, large / 2)])
-    monkeypatch.setattr(compile_time, "best_times", lambda *_: next(times))
+    times = [(0, small), (large / 2, large / 2)]
+    monkeypatch.setattr(compile_time, "median_times", lambda *_: times)
     assert compile_time.measure("chain", 100, 1)["passes"] == passes
