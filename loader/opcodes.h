@@ -79,7 +79,7 @@
     X(53, LIST_INSERT,      list_insert,      "vit",      "insert C into A as item B") \
     X(54, LIST_ERASE,       list_erase,       "vi",       "remove item B of A") \
     X(55, COUNT_UP,         count_up,         "Iiij",     "A = B + 1, and go to D if that is less than C") \
-    X(56, CALLBACK,         callback,         "I*t",      "A = the host program's reply to copies of B; 0 if it has set no callback")
+    X(56, CALLBACK,         callback,         "Is*t",     "A = the host program's reply when node B shows it copies of C; 0 if it has set no callback")
 /* clang-format on */
 
 typedef enum opcode {

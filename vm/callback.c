@@ -14,7 +14,7 @@ tvmb_status run_callback(tvmb_vm *vm, const frame *current, const uint32_t *word
     *reply = 0;
     if (!vm->callback)
         return NULL;
-    size_t count = words[0];
+    size_t count = words[1];
     tvmb_tensor **copies = (tvmb_tensor **)calloc(count + 1, sizeof(tvmb_tensor *));
     if (!copies)
         return status_out_of_memory();
@@ -22,9 +22,10 @@ tvmb_status run_callback(tvmb_vm *vm, const frame *current, const uint32_t *word
     tvmb_status status = NULL;
     for (size_t i = 0; i < count && !status; i++)
         status =
-            tensor_download(vm->space.queued, &current->tensors[words[1 + i]].view, &copies[i]);
+            tensor_download(vm->space.queued, &current->tensors[words[2 + i]].view, &copies[i]);
+    tvmb_event event = {vm->content->strings[words[0]], copies, count};
     if (!status)
-        status = vm->callback(copies, count, reply, vm->callback_state);
+        status = vm->callback(&event, reply, vm->callback_state);
     for (size_t i = 0; i < count; i++)
         tvmb_tensor_release(copies[i]);
     free((void *)copies);

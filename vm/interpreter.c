@@ -139,7 +139,7 @@ do_callback:
     TRY(run_callback(vm, current, pc + 2, &INTEGER(1)));
     if (is_cancelled(vm))
         return cancellation();
-    NEXT(3 + pc[2]);
+    NEXT(4 + pc[3]);
 do_check_equal:
     if (INTEGER(1) != INTEGER(2))
         return failed_check(vm, pc, integers);

@@ -148,7 +148,7 @@ TVMB_MUST_USE tvmb_status reserve_scratch_for(tvmb_vm *vm, const dispatch *ready
 
 /* ---- callback.c ---- */
 
-/* `words` are a count, then that many tensor registers. */
+/* `words` are a string, a count, then that many tensor registers. */
 TVMB_MUST_USE tvmb_status run_callback(tvmb_vm *vm, const frame *current, const uint32_t *words,
                                        int64_t *reply);
 

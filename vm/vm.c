@@ -335,7 +335,7 @@ tvmb_status tvmb_vm_invoke(tvmb_vm *vm, const char *function)
     return run_frame(vm, current);
 }
 
-void tvmb_vm_observe(tvmb_vm *vm, tvmb_observer *observer, void *state)
+void tvmb_vm_set_observer(tvmb_vm *vm, tvmb_observer *observer, void *state)
 {
     vm->observer = observer;
     vm->observer_state = state;

@@ -33,6 +33,7 @@ static void emit_callback(generator *g, const ir_node *node)
     word_list words = {0};
     push_word(g, &words, OPCODE_CALLBACK);
     push_word(g, &words, reply);
+    push_word(g, &words, pool_string(g->shared, node->source ? node->source : "callback"));
     push_tensors(g, &words, node->inputs, node->input_count);
     assembly_add(&g->code, assembly_depth(&g->code), words.at, words.count);
     define_value(g, node->outputs[0], reply);

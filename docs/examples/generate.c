@@ -15,10 +15,9 @@ static void interrupt(int number)
 }
 
 /* Gets the newest token of each sequence. A reply other than 0 ends the generation early. */
-static tvmb_status print_token(tvmb_tensor *const *values, size_t count, int64_t *reply, void *file)
+static tvmb_status print_token(const tvmb_event *event, int64_t *reply, void *file)
 {
-    (void)count;
-    const int64_t *tokens = tvmb_tensor_data(values[0]);
+    const int64_t *tokens = tvmb_tensor_data(event->values[0]);
     *reply = interrupted;
     if (fprintf(file, "%" PRId64 " ", tokens[0]) < 0 || fflush(file) != 0)
         return tvmb_status_create(TVMB_IO_ERROR, "cannot print");

@@ -281,7 +281,7 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_kernel_run_copy(const tvmb_kernel_run *r
 typedef tvmb_status tvmb_observer(const tvmb_kernel_run *run, void *state);
 
 /* Has the observer told of each kernel call, until it is replaced. NULL removes it. */
-TVMB_API void tvmb_vm_observe(tvmb_vm *vm, tvmb_observer *observer, void *state);
+TVMB_API void tvmb_vm_set_observer(tvmb_vm *vm, tvmb_observer *observer, void *state);
 
 /* Makes an empty set of records. compiler.h reads and writes their files. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_tuning_create(tvmb_tuning **tuning);

@@ -38,6 +38,7 @@ typedef enum tvmb_code {
     TVMB_CANCELLED = 8,
     TVMB_INTERNAL = 9,
     TVMB_DEVICE_ERROR = 10, /* a GPU or its driver failed */
+    TVMB_TIMED_OUT = 11,
 } tvmb_code;
 
 TVMB_API tvmb_code tvmb_status_code(tvmb_status status);
@@ -120,6 +121,15 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_tensor_read(const tvmb_tensor *tensor, v
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_tensor_begin_use(const tvmb_tensor *tensor, void *stream);
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_tensor_end_use(const tvmb_tensor *tensor, void *stream);
 
+/* DLPack 1.x, whose own header declares the struct. Neither call copies the elements. */
+struct DLManagedTensorVersioned;
+/* The tensor takes `managed` over, and calls its deleter in the end. A failure does not. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_tensor_from_dlpack(struct DLManagedTensorVersioned *managed,
+                                                           tvmb_tensor **tensor);
+/* Retains the tensor until the deleter of `*managed` is called. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_tensor_to_dlpack(tvmb_tensor *tensor,
+                                                         struct DLManagedTensorVersioned **managed);
+
 /* ---- Executables ---- */
 
 /* A compiled model. It is immutable, and threads may share it. */
@@ -153,6 +163,7 @@ typedef struct tvmb_parameter {
     int64_t shape[TVMB_MAX_RANK];          /* -1 where the size is not fixed */
     const char *dimensions[TVMB_MAX_RANK]; /* there, its symbol or formula; elsewhere NULL */
     bool mutated;                          /* an input that a successful invoke overwrites */
+    bool has_default;                      /* an input that may be left unbound */
     /* Of a cache, the axis that is outermost in memory once it has been fed back; else 0. */
     int outer_axis;
 } tvmb_parameter;
@@ -187,6 +198,7 @@ typedef struct tvmb_vm_options {
     const char *device;        /* "cuda" or "cuda:N"; NULL for "cpu" */
     int threads;               /* 0 for as many as the process may use */
     size_t memory_limit;       /* bytes of tensors and scratch; 0 for no limit */
+    double timeout;            /* see tvmb_vm_set_timeout */
     const tvmb_tuning *tuning; /* records to add to the executable's own; copied */
 
     /* For a GPU. The CPU ignores them. */
@@ -234,16 +246,29 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_get_outputs(tvmb_vm *vm, const char *
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_get_output(tvmb_vm *vm, const char *function,
                                                       const char *name, tvmb_tensor **output);
 
-/* What a model's `callback` node calls, on the thread of the invoke. It is lent host copies of the
- * node's operands, which it may retain, and may set the node's result, which starts as 0. An error
+/* A model's `callback` node, as it runs. Later versions may add fields. */
+typedef struct tvmb_event {
+    const char *source;         /* the node's name */
+    tvmb_tensor *const *values; /* host copies of its operands, which may be retained */
+    size_t count;
+} tvmb_event;
+
+/* Is called on the thread of the invoke, and may set the node's result, which starts as 0. An error
  * fails the invoke. It must not free the VM, and cannot invoke it or bind its tensors. */
-typedef tvmb_status tvmb_callback(tvmb_tensor *const *values, size_t count, int64_t *reply,
-                                  void *state);
+typedef tvmb_status tvmb_callback(const tvmb_event *event, int64_t *reply, void *state);
 /* With NULL, as at first, every such node gives 0. */
 TVMB_API void tvmb_vm_set_callback(tvmb_vm *vm, tvmb_callback *callback, void *state);
 
 /* Makes the running invoke fail with TVMB_CANCELLED. Safe from any thread or a signal handler. */
 TVMB_API void tvmb_vm_cancel(tvmb_vm *vm);
+/* Makes each later invoke fail with TVMB_TIMED_OUT once it has run that long. 0 sets no limit. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_set_timeout(tvmb_vm *vm, double seconds);
+
+/* Readies a function for real-time use, on bound inputs of the largest shapes that it will meet.
+ * The VM keeps what those need until it is trimmed. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_prepare(tvmb_vm *vm, const char *function);
+/* Gives back the memory that the VM keeps from one invoke to the next. */
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_trim(tvmb_vm *vm);
 
 #ifdef __cplusplus
 }

@@ -57,7 +57,7 @@ int main(int count, char **arguments)
 
     tvmb_tensor *const *outputs;
     size_t output_count;
-    tvmb_vm_observe(vm, name_kernel, NULL);
+    tvmb_vm_set_observer(vm, name_kernel, NULL);
     check(tvmb_vm_invoke(vm, "main"));
     check(tvmb_vm_get_outputs(vm, "main", &outputs, &output_count));
     size_t size = byte_size(outputs[0]);

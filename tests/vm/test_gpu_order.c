@@ -301,12 +301,12 @@ static void calls_on_either_side_can_be_watched_and_tuned(void **state)
     tvmb_vm *vm =
         start_executable(chain_with((tvmb_implementation){.name = "c", .run = copy_on_cpu}));
     float total = 0;
-    tvmb_vm_observe(vm, add_result, &total);
+    tvmb_vm_set_observer(vm, add_result, &total);
     assert_ok(INVOKE(vm, just(1)));
     assert_true(total == 2 + 2 + 4 + 4 + 8);
 
     tvmb_tuning *tuning;
-    tvmb_vm_observe(vm, NULL, NULL);
+    tvmb_vm_set_observer(vm, NULL, NULL);
     assert_ok(tvmb_tuning_create(&tuning));
     assert_ok(tvmb_vm_tune(vm, "main", NULL, tuning));
     assert_int_equal(tuning->count, 1);

@@ -80,7 +80,7 @@ static void integer_instructions_wrap_and_never_trap(void **state)
         {"iwrap r, 200, i8", -56},
         {"iwrap r, -1, u16", 65535},
         {"iwrap r, 256, bool", 1},
-        {"imove r, 5; callback r, [ramp]", 0},
+        {"imove r, 5; callback r, \"ask\", [ramp]", 0},
         {"fless r, 1.5, 2", 1},
         {"fless r, +nan, 2", 0},
         {"fequal r, 0, -0.0", 1},

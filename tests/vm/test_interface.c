@@ -419,16 +419,16 @@ static void impossible_tensors_are_refused(void **state)
     assert_fails(tvmb_tensor_read(VECTOR(1, 2), elements, 4), TVMB_INVALID_ARGUMENT, "has 8 bytes");
 }
 
-static const char asking[] = "input x f32[n]; output y i64[]; callback r, [x, packed];"
+static const char asking[] = "input x f32[n]; output y i64[]; callback r, \"ask\", [x, packed];"
                              "allocate y, i64, []; iwrite y, [r]; return [y]";
 
-static tvmb_status keep_and_reply(tvmb_tensor *const *values, size_t count, int64_t *reply,
-                                  void *kept)
+static tvmb_status keep_and_reply(const tvmb_event *event, int64_t *reply, void *kept)
 {
-    assert_int_equal(count, 2);
+    assert_string_equal(event->source, "ask");
+    assert_int_equal(event->count, 2);
     assert_int_equal(*reply, 0);
-    assert_holds(values[1], SHAPE(2, 3), VALUES(0, 1, 2, 3, 4, 5));
-    *(tvmb_tensor **)kept = own(tvmb_tensor_retain(values[0]));
+    assert_holds(event->values[1], SHAPE(2, 3), VALUES(0, 1, 2, 3, 4, 5));
+    *(tvmb_tensor **)kept = own(tvmb_tensor_retain(event->values[0]));
     *reply = -7;
     return NULL;
 }
@@ -451,10 +451,10 @@ static void a_callback_gets_host_copies_and_replies(void **state)
 }
 
 /* The first element of x says what to try. */
-static tvmb_status meddle(tvmb_tensor *const *values, size_t count, int64_t *reply, void *vm)
+static tvmb_status meddle(const tvmb_event *event, int64_t *reply, void *vm)
 {
-    *reply = (int64_t)count;
-    switch ((int)*(const float *)tvmb_tensor_data(values[0])) {
+    *reply = (int64_t)event->count;
+    switch ((int)*(const float *)tvmb_tensor_data(event->values[0])) {
     case 0:
         return tvmb_vm_invoke(vm, "main");
     case 1:
@@ -494,9 +494,9 @@ static void an_observer_cannot_use_its_vm(void **state)
     (void)state;
     tvmb_vm *vm = start("input x f32[2]; output y f32[2]; dimension n, x, 0; allocate y, f32, [n];"
                         "call negate, [x], [y], [], s; return [y]");
-    tvmb_vm_observe(vm, meddle_as_observer, vm);
+    tvmb_vm_set_observer(vm, meddle_as_observer, vm);
     assert_fails(INVOKE(vm, VECTOR(1, 2)), TVMB_INVALID_STATE, "cannot use the VM");
-    tvmb_vm_observe(vm, NULL, NULL);
+    tvmb_vm_set_observer(vm, NULL, NULL);
     assert_ok(INVOKE(vm, VECTOR(1, 2)));
     assert_holds(output(vm, 0), SHAPE(2), VALUES(-1, -2));
 }

@@ -106,7 +106,7 @@ static tvmb_status make_vm(setting *s, const char *device_name)
     tvmb_vm_options options = {sizeof options, device_name, 1 + s->extra_threads,
                                .tuning = s->tuning};
     TRY(tvmb_vm_create(s->executable, &options, &s->vm));
-    tvmb_vm_observe(s->vm, note, s);
+    tvmb_vm_set_observer(s->vm, note, s);
     return NULL;
 }
 
@@ -269,7 +269,7 @@ static void an_observer_can_copy_weights_from_any_device(void **state)
     assert_ok(set_up(&s, layer_graph));
     for (int round = 0; round < 2; round++) {
         assert_ok(make_vm(&s, round ? "test" : "cpu"));
-        tvmb_vm_observe(s.vm, check_weights, &calls);
+        tvmb_vm_set_observer(s.vm, check_weights, &calls);
         assert_ok(run_layer(&s));
     }
     assert_int_equal(calls, 2);

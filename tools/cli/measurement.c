@@ -75,11 +75,11 @@ static tvmb_status observe(const tvmb_kernel_run *run, void *state)
 static double record_invoke(recorder *self, const runner *function)
 {
     self->current.calls.count = 0;
-    tvmb_vm_observe(function->vm, observe, self);
+    tvmb_vm_set_observer(function->vm, observe, self);
     self->origin = machine_seconds();
     tvmb_status status = tvmb_vm_invoke(function->vm, function->function);
     double seconds = self->current.seconds = machine_seconds() - self->origin;
-    tvmb_vm_observe(function->vm, NULL, NULL);
+    tvmb_vm_set_observer(function->vm, NULL, NULL);
     arena_check(self->memory, status);
 
     double outside = seconds;

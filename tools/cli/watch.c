@@ -113,9 +113,9 @@ void invoke_watched(invocation *call, const runner *function)
         make_folders(call, self.folder);
         text_append(&self.index, "[");
     }
-    tvmb_vm_observe(function->vm, self.folder || self.stops_at_nan ? observe : NULL, &self);
+    tvmb_vm_set_observer(function->vm, self.folder || self.stops_at_nan ? observe : NULL, &self);
     tvmb_status status = tvmb_vm_invoke(function->vm, function->function);
-    tvmb_vm_observe(function->vm, NULL, NULL);
+    tvmb_vm_set_observer(function->vm, NULL, NULL);
 
     /* What led up to a failure is what is most wanted, so the index is written then too. */
     tvmb_status written = NULL;

@@ -16,6 +16,7 @@ static const char *code_name(tvmb_code code)
         [TVMB_CANCELLED] = "cancelled",
         [TVMB_INTERNAL] = "internal",
         [TVMB_DEVICE_ERROR] = "device_error",
+        [TVMB_TIMED_OUT] = "timed_out",
     };
     return code < sizeof names / sizeof *names ? names[code] : "internal";
 }

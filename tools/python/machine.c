@@ -157,10 +157,11 @@ static PyObject *share_all(tvmb_tensor *const *values, size_t count)
 }
 
 /* The subclass keeps the callable, where the garbage collector sees it. */
-static tvmb_status call_back(tvmb_tensor *const *values, size_t count, int64_t *reply, void *self)
+static tvmb_status call_back(const tvmb_event *event, int64_t *reply, void *self)
 {
     PyGILState_STATE held = PyGILState_Ensure();
-    PyObject *result = PyObject_CallMethod(self, "_call_back", "(N)", share_all(values, count));
+    PyObject *result =
+        PyObject_CallMethod(self, "_call_back", "(N)", share_all(event->values, event->count));
     if (result)
         *reply = PyLong_AsLongLong(result);
     Py_XDECREF(result);

@@ -53,9 +53,9 @@ static PyObject *machine_watch(PyObject *Py_UNUSED(self), PyObject *arguments)
     tvmb_vm *vm = machine_borrow(machine);
     if (!vm)
         return NULL;
-    tvmb_vm_observe(vm, observe, &state);
+    tvmb_vm_set_observer(vm, observe, &state);
     tvmb_status status = tvmb_vm_invoke(vm, function);
-    tvmb_vm_observe(vm, NULL, NULL);
+    tvmb_vm_set_observer(vm, NULL, NULL);
     machine_give_back(machine);
     return none_or_error(status);
 }

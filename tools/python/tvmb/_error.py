@@ -5,7 +5,7 @@ class Error(Exception):
     """A failure in tvmb.
 
     `code` is one of invalid_argument, invalid_model, unsupported, not_found, io_error,
-    out_of_memory, invalid_state, cancelled, device_error and internal.
+    out_of_memory, invalid_state, cancelled, timed_out, device_error and internal.
     """
 
     __module__ = "tvmb"
