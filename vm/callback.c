@@ -24,8 +24,10 @@ tvmb_status run_callback(tvmb_vm *vm, const frame *current, const uint32_t *word
         status =
             tensor_download(vm->space.queued, &current->tensors[words[2 + i]].view, &copies[i]);
     tvmb_event event = {vm->content->strings[words[0]], copies, count};
+    thread_pool_leave(&vm->context); /* the program may wait in there, or fork */
     if (!status)
         status = vm->callback(&event, reply, vm->callback_state);
+    thread_pool_enter(&vm->context);
     for (size_t i = 0; i < count; i++)
         tvmb_tensor_release(copies[i]);
     free((void *)copies);

@@ -76,8 +76,7 @@ static tvmb_status open_file(byte_span file, file_owner owner, const tvmb_load_o
                              tvmb_executable **executable)
 {
     tvmb_executable *made = calloc(1, sizeof *made);
-    if (!made || pthread_mutex_init(&made->derived.lock, NULL)) {
-        free(made);
+    if (!made) {
         release_file(file, owner);
         return status_out_of_memory();
     }

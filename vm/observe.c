@@ -24,7 +24,10 @@ tvmb_status run_observed(tvmb_vm *vm, dispatch *ready, const char *source, size_
                               .instruction = instruction, .flops = cost.flops, .bytes = cost.bytes},
                              dispatch_device(vm, ready)};
     TRY(dispatch_run(vm, ready, &observed.run.seconds));
-    return vm->observer(&observed.run, vm->observer_state);
+    thread_pool_leave(&vm->context);
+    tvmb_status status = vm->observer(&observed.run, vm->observer_state);
+    thread_pool_enter(&vm->context);
+    return status;
 }
 
 tvmb_status tvmb_kernel_run_copy(const tvmb_kernel_run *run, const tvmb_view *operand,

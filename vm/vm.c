@@ -269,12 +269,9 @@ tvmb_status run_function(tvmb_vm *vm, frame *current)
 {
     TRY(load_inputs(current, &vm->space));
     TRY(offer_buffers(current, &vm->space));
-    /* Threads that call a tiny model must not all write to one counter. */
-    if (!vm->context.uses_pool)
-        return interpret(vm, current);
-    thread_pool_enter();
+    thread_pool_enter(&vm->context);
     tvmb_status status = interpret(vm, current);
-    thread_pool_leave();
+    thread_pool_leave(&vm->context);
     return status;
 }
 

@@ -7,9 +7,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 enum {
     DEVICE_ALIGNMENT = 256, /* what cuBLAS assumes unless it is told otherwise */
+    NAP_NANOSECONDS = 100000,
 };
 
 typedef struct uploaded_weights {
@@ -43,7 +46,19 @@ void derived_weights_free(derived_weights *derived)
         host_device.free(&host_device, copy->data);
         free(copy);
     }
-    pthread_mutex_destroy(&derived->lock);
+}
+
+/* Unlike a mutex, this is free in the child of a fork, where the thread that held it is gone. */
+static void begin_making(derived_weights *derived)
+{
+    pid_t self = getpid();
+    while (atomic_exchange(&derived->maker, self) == self)
+        nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+}
+
+static void end_making(derived_weights *derived)
+{
+    derived->maker = 0;
 }
 
 static tvmb_view row_major(void *data, const tvmb_view *constant)
@@ -78,13 +93,16 @@ static tvmb_status fill_upload(uploaded_weights *upload, const image *content)
     return NULL;
 }
 
-static tvmb_status find_upload(derived_weights *derived, const image *content, const device *home,
-                               const uploaded_weights **found)
+static const uploaded_weights *find_upload(const derived_weights *derived, const device *home)
 {
-    for (*found = derived->uploads; *found; *found = (*found)->next) {
-        if ((*found)->home == home)
-            return NULL;
-    }
+    const uploaded_weights *upload = derived->uploads;
+    while (upload && upload->home != home)
+        upload = upload->next;
+    return upload;
+}
+
+static tvmb_status add_upload(derived_weights *derived, const image *content, const device *home)
+{
     uploaded_weights *made =
         calloc(1, sizeof *made + ((size_t)content->constant_count + 1) * sizeof(int64_t));
     if (!made)
@@ -95,7 +113,7 @@ static tvmb_status find_upload(derived_weights *derived, const image *content, c
     if (status)
         free_upload(made);
     else
-        *found = derived->uploads = made;
+        derived->uploads = made;
     return status;
 }
 
@@ -106,12 +124,14 @@ tvmb_status weights_on_device(derived_weights *derived, const image *content, ui
     if (home == &host_device)
         return NULL;
     const uploaded_weights *upload;
-    pthread_mutex_lock(&derived->lock);
-    tvmb_status status = find_upload(derived, content, home, &upload);
-    pthread_mutex_unlock(&derived->lock);
-    if (!status)
-        *constant = row_major(upload->data + upload->offsets[index], constant);
-    return status;
+    while (!(upload = find_upload(derived, home))) {
+        begin_making(derived);
+        tvmb_status status = find_upload(derived, home) ? NULL : add_upload(derived, content, home);
+        end_making(derived);
+        TRY(status);
+    }
+    *constant = row_major(upload->data + upload->offsets[index], constant);
+    return NULL;
 }
 
 /* ---- On the host ---- */
@@ -124,31 +144,37 @@ static bool is_same_constant(const tvmb_view *left, const tvmb_view *right)
            memcmp(left->shape, right->shape, (size_t)left->rank * sizeof(int64_t)) == 0;
 }
 
-static tvmb_status find_unpacked(derived_weights *derived, const tvmb_view *packed, void **data)
+static void *find_unpacked(const derived_weights *derived, const tvmb_view *packed)
 {
     for (const unpacked_constant *copy = derived->unpacked; copy; copy = copy->next) {
-        *data = copy->data;
         if (is_same_constant(&copy->source, packed))
-            return NULL;
+            return copy->data;
     }
+    return NULL;
+}
 
+static tvmb_status add_unpacked(derived_weights *derived, const tvmb_view *packed)
+{
     unpacked_constant *copy = malloc(sizeof *copy);
-    *data = copy ? host_device.allocate(&host_device, (size_t)view_byte_size(packed)) : NULL;
-    if (!*data) {
+    void *data = copy ? host_device.allocate(&host_device, (size_t)view_byte_size(packed)) : NULL;
+    if (!data) {
         free(copy);
         return no_room(&host_device);
     }
-    tvmb_view target = row_major(*data, packed);
+    tvmb_view target = row_major(data, packed);
     view_copy(&target, packed);
-    *copy = (unpacked_constant){derived->unpacked, *packed, *data};
+    *copy = (unpacked_constant){derived->unpacked, *packed, data};
     derived->unpacked = copy;
     return NULL;
 }
 
 tvmb_status weights_unpacked(derived_weights *derived, const tvmb_view *packed, void **data)
 {
-    pthread_mutex_lock(&derived->lock);
-    tvmb_status status = find_unpacked(derived, packed, data);
-    pthread_mutex_unlock(&derived->lock);
-    return status;
+    while (!(*data = find_unpacked(derived, packed))) {
+        begin_making(derived);
+        tvmb_status status = find_unpacked(derived, packed) ? NULL : add_unpacked(derived, packed);
+        end_making(derived);
+        TRY(status);
+    }
+    return NULL;
 }

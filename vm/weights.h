@@ -6,14 +6,15 @@
 #include "kernels/base/device.h"
 #include "loader/image.h"
 
-#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/types.h>
 #include <tvmb/kernel.h>
 
-/* Its owner initialises the lock. */
+/* It starts as zeros. A copy joins its list once it is whole, so finding one takes no lock. */
 typedef struct derived_weights {
-    pthread_mutex_t lock;
-    struct uploaded_weights *uploads;
-    struct unpacked_constant *unpacked;
+    _Atomic pid_t maker; /* the process in which a thread is making a copy, or 0 */
+    _Atomic(struct uploaded_weights *) uploads;
+    _Atomic(struct unpacked_constant *) unpacked;
 } derived_weights;
 
 void derived_weights_free(derived_weights *derived);

@@ -5,21 +5,28 @@
 #include <stdatomic.h>
 #include <tvmb/kernel.h>
 
+typedef enum pool_standing {
+    POOL_ABSENT,
+    POOL_ENTERED, /* not yet counted: threads that call a tiny model must not share a counter */
+    POOL_COUNTED,
+} pool_standing;
+
 struct tvmb_context {
     void *scratch;
     int threads;                  /* at least 1 */
     const atomic_bool *cancelled; /* may be NULL */
     uint64_t draws;               /* the random numbers that have been drawn so far */
     struct device_stream *stream; /* NULL unless the device has streams */
-    bool uses_pool;               /* set by the first loop that could be shared */
+    pool_standing standing;
 };
 
 /* The threads that a request gets: what the affinity mask and cgroup quota allow when `requested`
  * is 0. Starts the process's workers if need be, so that tvmb_parallel_for never allocates. */
 int thread_pool_reserve(int requested);
-/* Between these, the calling thread counts as needing a core, which workers then leave to it. */
-void thread_pool_enter(void);
-void thread_pool_leave(void);
+/* Between these, and from its first loop that could be shared, the calling thread counts as
+ * needing a core, which workers then leave to it. */
+void thread_pool_enter(tvmb_context *context);
+void thread_pool_leave(tvmb_context *context);
 /* Sends idle workers to sleep at once, for when other threads are about to need the cores. */
 void thread_pool_park(void);
 

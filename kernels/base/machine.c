@@ -51,47 +51,65 @@ static int64_t folder_cpus(const char *folder)
     return quota > 0 && period > 0 ? int_ceil_divide(quota, period) : INT_MAX;
 }
 
-int machine_cgroup_cpus(const char *root, const char *group)
+/* A container may have mounted an ancestor of the group in place of the root, so that only the end
+ * of the group's path is there. */
+static int64_t group_cpus(const char *mounts, const char *hierarchy, const char *group)
 {
     char folder[PATH_MAX];
-    if (snprintf(folder, sizeof folder, "%s%s", root, group) >= (int)sizeof folder)
-        return INT_MAX;
-    int64_t cpus = INT_MAX;
-    for (;;) {
-        cpus = int_min(cpus, folder_cpus(folder));
-        char *last = strrchr(folder + strlen(root), '/');
-        if (!last)
-            return (int)cpus;
-        *last = '\0';
+    for (;; group += 1 + strcspn(group + 1, "/")) {
+        if (snprintf(folder, sizeof folder, "%s%s%s", mounts, hierarchy, group) >= PATH_MAX)
+            return INT_MAX;
+        if (!*group || access(folder, F_OK) == 0)
+            break;
     }
-}
-
-/* Each line of /proc/self/cgroup is "number:controllers:group". Version 2 names no controller. */
-static int64_t quota_cpus(void)
-{
-    char text[4096];
-    read_small_file("/proc/self", "cgroup", text, sizeof text);
-    int64_t cpus = INT_MAX;
-    char *state;
-    for (char *line = strtok_r(text, "\n", &state); line; line = strtok_r(NULL, "\n", &state)) {
-        const char *controllers = strchr(line, ':');
-        const char *group = controllers ? strchr(controllers + 1, ':') : NULL;
-        if (!group)
-            continue;
-        if (group == controllers + 1)
-            cpus = int_min(cpus, machine_cgroup_cpus("/sys/fs/cgroup", group + 1));
-        else if (!strncmp(controllers, ":cpu,", 5) || !strncmp(controllers, ":cpu:", 5))
-            cpus = int_min(cpus, machine_cgroup_cpus("/sys/fs/cgroup/cpu", group + 1));
+    char *below_root = folder + strlen(folder) - strlen(group);
+    int64_t cpus = folder_cpus(folder);
+    for (char *last; (last = strrchr(below_root, '/'));) {
+        *last = '\0';
+        cpus = int_min(cpus, folder_cpus(folder));
     }
     return cpus;
 }
 
+static bool names_cpu(char *controllers)
+{
+    char *state;
+    for (char *name = strtok_r(controllers, ",", &state); name;
+         name = strtok_r(NULL, ",", &state)) {
+        if (strcmp(name, "cpu") == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Each line is "number:controllers:group". Version 2 names no controller. */
+int machine_cgroup_cpus(const char *process, const char *mounts)
+{
+    char text[8192];
+    read_small_file(process, "cgroup", text, sizeof text);
+    int64_t cpus = INT_MAX;
+    char *state;
+    for (char *line = strtok_r(text, "\n", &state); line; line = strtok_r(NULL, "\n", &state)) {
+        char *controllers = strchr(line, ':');
+        char *group = controllers ? strchr(++controllers, ':') : NULL;
+        if (!group)
+            continue;
+        *group++ = '\0';
+        if (!*controllers)
+            cpus = int_min(cpus, group_cpus(mounts, "", group));
+        else if (names_cpu(controllers))
+            cpus = int_min(cpus, group_cpus(mounts, "/cpu", group));
+    }
+    return (int)cpus;
+}
+
 int machine_usable_cpus(void)
 {
-    cpu_set_t allowed;
-    int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
-                                                                  : CPU_COUNT(&allowed);
-    return (int)int_max(1, int_min(cpus, quota_cpus()));
+    cpu_set_t allowed[8]; /* the call fails if the kernel knows of more CPUs than fit */
+    int64_t cpus = sched_getaffinity(0, sizeof allowed, allowed)
+                       ? sysconf(_SC_NPROCESSORS_ONLN)
+                       : CPU_COUNT_S(sizeof allowed, allowed);
+    return (int)int_max(1, int_min(cpus, machine_cgroup_cpus("/proc/self", "/sys/fs/cgroup")));
 }
 
 int64_t machine_level2_size(void)

@@ -9,9 +9,9 @@
 /* How many threads this process can run at once, under its affinity mask and cgroup quota. */
 int machine_usable_cpus(void);
 
-/* The tightest CPU quota, rounded up, on the group at `root` followed by `group` and on its
- * ancestors, in either version of cgroups. INT_MAX if there is none. */
-int machine_cgroup_cpus(const char *root, const char *group);
+/* The tightest CPU quota, rounded up, on the groups that the file "cgroup" in `process` names and
+ * on their ancestors, in either version of cgroups. INT_MAX if there is none. */
+int machine_cgroup_cpus(const char *process, const char *mounts);
 
 /* The bytes of one core's second-level cache, or a modest guess. */
 int64_t machine_level2_size(void);

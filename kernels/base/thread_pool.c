@@ -10,11 +10,11 @@
 #include "kernels/base/float_mode.h"
 #include "kernels/base/integer.h"
 #include "kernels/base/machine.h"
+#include "kernels/base/signals.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <time.h>
 
@@ -62,7 +62,7 @@ static struct {
     uint32_t serial;
     atomic_int started; /* workers, numbered from 1: a loop's caller is number 0 */
     atomic_int lost;    /* how many there were before a fork, until they are started again */
-    atomic_int callers; /* between thread_pool_enter and thread_pool_leave */
+    atomic_int callers; /* the contexts that are POOL_COUNTED */
     atomic_int cpus;
 
     share shares[MAX_THREADS];
@@ -193,11 +193,8 @@ static bool start_worker(worker *added)
     if (sem_init(&added->wake, 0, 0))
         return false;
 
-    /* The program's signals are for its own threads. */
-    sigset_t all;
     sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    block_signals(&before);
     int failed = pthread_create(&added->thread, NULL, work, added);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (failed)
@@ -244,14 +241,16 @@ void thread_pool_park(void)
     atomic_store_explicit(&pool.parked, true, memory_order_relaxed);
 }
 
-void thread_pool_enter(void)
+void thread_pool_enter(tvmb_context *context)
 {
-    atomic_fetch_add_explicit(&pool.callers, 1, memory_order_relaxed);
+    context->standing = POOL_ENTERED;
 }
 
-void thread_pool_leave(void)
+void thread_pool_leave(tvmb_context *context)
 {
-    atomic_fetch_sub_explicit(&pool.callers, 1, memory_order_relaxed);
+    if (context->standing == POOL_COUNTED)
+        atomic_fetch_sub_explicit(&pool.callers, 1, memory_order_relaxed);
+    context->standing = POOL_ABSENT;
 }
 
 /* A caller that is alone gets what it asks for, even beyond the cores. */
@@ -260,8 +259,12 @@ static int threads_for(tvmb_context *context, int64_t count)
     int threads = (int)int_min(context->threads, count);
     if (threads <= 1)
         return 1;
-    context->uses_pool = true;
-    int others = atomic_load_explicit(&pool.callers, memory_order_relaxed) - 1;
+    if (context->standing == POOL_ENTERED) {
+        context->standing = POOL_COUNTED;
+        atomic_fetch_add_explicit(&pool.callers, 1, memory_order_relaxed);
+    }
+    int others = atomic_load_explicit(&pool.callers, memory_order_relaxed) -
+                 (context->standing == POOL_COUNTED);
     return others > 0 ? (int)int_min(threads, pool.cpus - others) : threads;
 }
 

@@ -1,10 +1,14 @@
 /* Finds OpenBLAS's products. Its thread count belongs to the whole process, and is left alone. */
 #include "kernels/blas/library.h"
 
+#include "kernels/base/signals.h"
+
 #include <cblas.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <time.h>
 
 static struct {
     __typeof__(cblas_sgemm) *sgemm;
@@ -14,16 +18,36 @@ static struct {
     bool is_serial;
 } library;
 
-static pthread_mutex_t serial_turn = PTHREAD_MUTEX_INITIALIZER;
+/* A product passes through the turnstile, or holds it if the library is serial. */
+static pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int products_running;
 
-static void take_turn(void)
+static void begin_product(void)
 {
-    pthread_mutex_lock(&serial_turn);
+    pthread_mutex_lock(&turnstile);
+    products_running++;
+    if (!library.is_serial)
+        pthread_mutex_unlock(&turnstile);
 }
 
-static void end_turn(void)
+static void end_product(void)
 {
-    pthread_mutex_unlock(&serial_turn);
+    products_running--;
+    if (library.is_serial)
+        pthread_mutex_unlock(&turnstile);
+}
+
+/* OpenBLAS's own handler, which runs after this one, stops its threads even in mid-product. */
+static void before_fork(void)
+{
+    pthread_mutex_lock(&turnstile);
+    while (products_running)
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+}
+
+static void after_fork(void)
+{
+    pthread_mutex_unlock(&turnstile);
 }
 
 #define FIND(handle, name) ((__typeof__(name) *)dlsym(handle, #name))
@@ -31,7 +55,14 @@ static void end_turn(void)
 /* It is never closed, since its threads may be running. */
 static void open_library(void)
 {
+    /* A child that was forked in the middle of this comes again, to a half-loaded library. */
+    static atomic_bool has_begun;
+    if (atomic_exchange(&has_begun, true))
+        return;
+    sigset_t before;
+    block_signals(&before);
     void *handle = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!handle)
         return;
     __typeof__(openblas_get_config) *get_config = FIND(handle, openblas_get_config);
@@ -42,7 +73,7 @@ static void open_library(void)
     if (has_wide_sizes != (sizeof(blasint) == sizeof(int64_t)))
         return;
     library.is_serial = get_parallel() == OPENBLAS_SEQUENTIAL;
-    if (library.is_serial && pthread_atfork(take_turn, end_turn, end_turn))
+    if (pthread_atfork(before_fork, after_fork, after_fork))
         return;
     library.sgemm = FIND(handle, cblas_sgemm);
     library.dgemm = FIND(handle, cblas_dgemm);
@@ -61,8 +92,7 @@ void blas_multiply(const blas_product *product)
     const blas_matrix *right = &product->right;
     enum CBLAS_TRANSPOSE left_order = left->transposed ? CblasTrans : CblasNoTrans;
     enum CBLAS_TRANSPOSE right_order = right->transposed ? CblasTrans : CblasNoTrans;
-    if (library.is_serial)
-        take_turn();
+    begin_product();
     if (product->dtype == TVMB_F32)
         library.sgemm(CblasRowMajor, left_order, right_order, product->rows, product->columns,
                       product->depth, 1, left->data, left->leading, right->data, right->leading, 0,
@@ -71,6 +101,5 @@ void blas_multiply(const blas_product *product)
         library.dgemm(CblasRowMajor, left_order, right_order, product->rows, product->columns,
                       product->depth, 1, left->data, left->leading, right->data, right->leading, 0,
                       product->result, product->columns);
-    if (library.is_serial)
-        end_turn();
+    end_product();
 }

@@ -15,6 +15,11 @@ if get_option('compiler')
     test('strategies',
          executable('test_strategies', 'test_strategies.c', dependencies: [vm_harness, compiler_internals]),
          suite: 'vm', timeout: 120)
+    foreach name, arguments : {'threads': [], 'processes': shared_libraries['tvmb']}
+        test(name, executable('test_' + name, 'test_' + name + '.c', 'shared_model.c',
+                              dependencies: [compiler_internals, cmocka]),
+             args: arguments, suite: 'vm', timeout: 120)
+    endforeach
     test('steady_state',
          executable('test_steady_state', 'test_steady_state.c',
                     dependencies: [allocation_wrappers, compiler_internals, cmocka]),

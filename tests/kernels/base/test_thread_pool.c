@@ -6,6 +6,7 @@
 #include "kernels/base/machine.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -62,22 +63,31 @@ typedef struct meeting {
     atomic_int arrived;
     atomic_int met;
     atomic_int flushing;
+    pthread_t threads[THREADS];
+    sigset_t blocked[THREADS];
 } meeting;
 
 static void meet(void *argument, int64_t index, int worker)
 {
     (void)index;
-    (void)worker;
     meeting *place = argument;
+    place->threads[worker] = pthread_self();
+    pthread_sigmask(SIG_BLOCK, NULL, &place->blocked[worker]);
     place->flushing += (float_mode_get() & FLOAT_MODE_FLUSH) == FLOAT_MODE_FLUSH;
     place->arrived++;
     place->met += wait_for(&place->arrived, place->expected);
 }
 
-static bool all_threads_take_part(void)
+static meeting meet_all(void)
 {
     meeting place = {.expected = THREADS};
     tvmb_parallel_for(&(tvmb_context){.threads = THREADS}, THREADS, meet, &place);
+    return place;
+}
+
+static bool all_threads_take_part(void)
+{
+    meeting place = meet_all();
     return place.met == THREADS;
 }
 
@@ -90,37 +100,52 @@ static void every_task_runs_once(void **state)
     }
 }
 
-static double process_seconds(void)
+static double cpu_seconds(clockid_t clock)
 {
-    struct timespec clock;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &clock);
-    return (double)clock.tv_sec + (double)clock.tv_nsec * 1e-9;
+    struct timespec spent;
+    clock_gettime(clock, &spent);
+    return (double)spent.tv_sec + (double)spent.tv_nsec * 1e-9;
 }
 
+/* A busy machine can only take CPU time away from a worker, so this holds under any load. */
 static void idle_workers_sleep_and_wake_again(void **state)
 {
     (void)state;
-    assert_true(all_threads_take_part());
-    nap(50);
-    double before = process_seconds();
+    meeting place = meet_all();
+    clockid_t clocks[THREADS];
+    double spent[THREADS];
+    for (int worker = 1; worker < THREADS; worker++) {
+        assert_int_equal(pthread_getcpuclockid(place.threads[worker], &clocks[worker]), 0);
+        spent[worker] = cpu_seconds(clocks[worker]);
+    }
     nap(200);
-    assert_true(process_seconds() - before < 0.02);
+    for (int worker = 1; worker < THREADS; worker++)
+        assert_true(cpu_seconds(clocks[worker]) - spent[worker] < 0.005);
     assert_true(all_threads_take_part());
     thread_pool_park();
     assert_true(all_threads_take_part());
 }
 
+static void workers_block_all_signals_but_faults(void **state)
+{
+    (void)state;
+    meeting place = meet_all();
+    for (int worker = 0; worker < THREADS; worker++) {
+        assert_int_equal(sigismember(&place.blocked[worker], SIGINT), worker > 0);
+        assert_int_equal(sigismember(&place.blocked[worker], SIGALRM), worker > 0);
+        assert_int_equal(sigismember(&place.blocked[worker], SIGSEGV), 0);
+    }
+}
+
 static void workers_take_on_the_callers_float_mode(void **state)
 {
     (void)state;
-    meeting flushed = {.expected = THREADS};
     float_mode before = float_mode_flush_denormals();
-    tvmb_parallel_for(&(tvmb_context){.threads = THREADS}, THREADS, meet, &flushed);
+    meeting flushed = meet_all();
     float_mode_set(before);
     assert_int_equal(flushed.flushing, THREADS);
 
-    meeting plain = {.expected = THREADS};
-    tvmb_parallel_for(&(tvmb_context){.threads = THREADS}, THREADS, meet, &plain);
+    meeting plain = meet_all();
     assert_int_equal(plain.flushing, FLOAT_MODE_FLUSH ? 0 : THREADS);
 }
 
@@ -144,33 +169,37 @@ static void callers_may_run_at_once(void **state)
 }
 
 /* Slow enough that any worker which was invited would come. */
-static void count_help(void *helped, int64_t index, int worker)
+static void note_worker(void *came, int64_t index, int worker)
 {
     (void)index;
-    *(atomic_int *)helped += worker > 0;
+    *(atomic_uint *)came |= 1U << worker;
     nap(1);
+}
+
+static int threads_in_a_loop(tvmb_context *context)
+{
+    atomic_uint came = 0;
+    tvmb_parallel_for(context, 20, note_worker, &came);
+    return __builtin_popcount(came);
 }
 
 static void workers_leave_the_cores_to_other_callers(void **state)
 {
     (void)state;
-    thread_pool_enter();
-    assert_true(all_threads_take_part());
-
-    int others = machine_usable_cpus();
-    for (int i = 0; i < others; i++)
-        thread_pool_enter();
-    atomic_int helped = 0;
-    tvmb_context context = {.threads = THREADS};
-    tvmb_parallel_for(&context, 50, count_help, &helped);
-    assert_int_equal(helped, 0);
-    assert_true(context.uses_pool);
+    int cpus = machine_usable_cpus();
+    tvmb_context *callers = calloc((size_t)cpus, sizeof *callers);
+    for (int others = 0; others < cpus; others++) {
+        callers[others].threads = THREADS;
+        thread_pool_enter(&callers[others]);
+        assert_in_range(threads_in_a_loop(&callers[others]), 1, others ? cpus - others : THREADS);
+    }
+    assert_int_equal(threads_in_a_loop(&(tvmb_context){.threads = THREADS}), 1);
     assert_true(runs_each_task_once(THREADS, MOST_TASKS));
 
-    for (int i = 0; i < others; i++)
-        thread_pool_leave();
+    for (int i = 0; i < cpus; i++)
+        thread_pool_leave(&callers[i]);
     assert_true(all_threads_take_part());
-    thread_pool_leave();
+    free(callers);
 }
 
 /* Keeps the pool busy until one more has arrived than there are tasks. */
@@ -186,6 +215,9 @@ static void a_busy_pool_is_not_waited_for_and_a_fork_gets_its_own(void **state)
     /* qemu-user 7.2 fails its own assertion when the child of a threaded process starts one. */
     if (getenv("QEMU_LD_PREFIX"))
         skip();
+#ifdef __SANITIZE_THREAD__
+    skip(); /* nor does ThreadSanitizer allow it */
+#endif
     meeting place = {.expected = 3};
     pthread_t holder;
     assert_int_equal(pthread_create(&holder, NULL, hold_the_pool, &place), 0);
@@ -242,6 +274,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_task_runs_once),
         cmocka_unit_test(idle_workers_sleep_and_wake_again),
+        cmocka_unit_test(workers_block_all_signals_but_faults),
         cmocka_unit_test(workers_take_on_the_callers_float_mode),
         cmocka_unit_test(callers_may_run_at_once),
         cmocka_unit_test(workers_leave_the_cores_to_other_callers),
