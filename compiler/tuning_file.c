@@ -1,5 +1,6 @@
 /* Files of tuning records: one JSON object on each line. docs/registry.md gives the keys. */
 #include "compiler/frontends/json/elements.h"
+#include "kernels/base/magic.h"
 #include "kernels/registry/tuning.h"
 
 #include <inttypes.h>
@@ -76,6 +77,11 @@ static void read_file(void *argument)
 {
     reading *job = argument;
     byte_span rest = job->content = arena_map_file(&job->memory, job->path);
+    if (rest.size)
+        arena_check(&job->memory,
+                    status_within(magic_refuse(rest, "tuning records"), "%s", job->path));
+    if (magic_at(rest, 0, "\xef\xbb\xbf"))
+        rest = (byte_span){rest.data + 3, rest.size - 3};
     for (size_t number = 1; rest.size; number++) {
         const uint8_t *end = memchr(rest.data, '\n', rest.size);
         job->line = (byte_span){rest.data, end ? (size_t)(end - rest.data) : rest.size};

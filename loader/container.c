@@ -4,6 +4,7 @@
 #include "kernels/base/hash.h"
 #include "kernels/base/integer.h"
 #include "kernels/base/machine.h"
+#include "kernels/base/magic.h"
 #include "kernels/base/status.h"
 #include "kernels/base/view.h"
 
@@ -75,11 +76,12 @@ static tvmb_status damaged(const char *how)
 
 static tvmb_status check_magic(byte_span file)
 {
-    if (file.size == 0)
-        return status_error(TVMB_INVALID_MODEL, "the file is empty");
-    if (memcmp(file.data, magic, file.size < sizeof magic ? file.size : sizeof magic) == 0)
+    size_t compared = file.size < sizeof magic ? file.size : sizeof magic;
+    if (compared && memcmp(file.data, magic, compared) == 0)
         return NULL;
-    TRY(file_refuse_lfs_pointer(file));
+    if (magic_at(file, 0, "\x89TVMB"))
+        return damaged("it was copied as text, which changed its line ends");
+    TRY(magic_refuse(file, "a .tvmb file"));
     return status_error(TVMB_INVALID_MODEL,
                         "not a .tvmb file; `tvmb compile` makes one from a model");
 }

@@ -66,6 +66,9 @@ tvmb_status check_parameter(const char *role, const tvmb_parameter *parameter,
     text_append(&message, ", expected ");
     parameter_print_type(&message, parameter);
     text_append(&message, ")");
+    if (view->dtype != parameter->dtype && strcmp(role, "input") == 0)
+        text_append(&message, "; convert each element to %s first",
+                    tvmb_dtype_name(parameter->dtype));
     return text_to_error(&message, TVMB_INVALID_ARGUMENT);
 }
 

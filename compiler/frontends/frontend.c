@@ -4,6 +4,7 @@
 #include "compiler/frontends/json/elements.h"
 #include "compiler/ir/copy.h"
 #include "compiler/passes/passes.h"
+#include "kernels/base/magic.h"
 
 #include <string.h>
 
@@ -151,33 +152,11 @@ byte_span import_external_file(import_job *job, const char *name)
 
 static bool looks_like_json(byte_span content)
 {
-    size_t at = content.size >= 3 && memcmp(content.data, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    size_t at = magic_at(content, 0, "\xEF\xBB\xBF") ? 3 : 0;
     while (at < content.size && content.data[at] && strchr(" \t\r\n", content.data[at]))
         at++;
     /* No ONNX model starts as a comment or a code fence does, so those get a syntax error. */
     return at < content.size && content.data[at] && strchr("{[/#`", content.data[at]);
-}
-
-static bool starts_with(byte_span content, const char *prefix)
-{
-    return content.size >= strlen(prefix) && memcmp(content.data, prefix, strlen(prefix)) == 0;
-}
-
-static tvmb_status refuse_known_strangers(byte_span content)
-{
-    if (content.size == 0)
-        return status_error(TVMB_INVALID_MODEL, "the model is empty");
-    if (starts_with(content, "\x89TVMB"))
-        return status_error(TVMB_INVALID_MODEL, "this is a .tvmb file, which is already compiled");
-    if (starts_with(content, "PK\3\4"))
-        return status_error(
-            TVMB_INVALID_MODEL,
-            "this is a zip archive, not an ONNX, StableHLO or JSON model; of PyTorch's "
-            "archives, tvmb takes a .pt2 file and, in Python, TorchScript, but no state_dict");
-    if (starts_with(content, "\xFF\xFE") || starts_with(content, "\xFE\xFF"))
-        return status_error(TVMB_INVALID_MODEL, "this is UTF-16 text; save it as UTF-8");
-    TRY(stablehlo_refuse_binary(content));
-    return file_refuse_lfs_pointer(content);
 }
 
 typedef struct import_request {
@@ -208,7 +187,8 @@ static tvmb_format detect_format(byte_span content)
 static void import_content(void *argument)
 {
     import_job *job = argument;
-    arena_check(&job->module->memory, refuse_known_strangers(job->content));
+    arena_check(&job->module->memory, stablehlo_refuse_binary(job->content));
+    arena_check(&job->module->memory, magic_refuse(job->content, "a model that can be compiled"));
     check_overrides(job, false);
     import_check_outputs(job);
     importers[job->format ? job->format : detect_format(job->content)](job);

@@ -234,8 +234,9 @@ ir_value *ir_constant_from_tensor(ir_builder *b, const tvmb_tensor *tensor,
         return constant;
 
     ir_value *wanted = ir_new_value(b->module, declared, false);
-    ir_fail(b, TVMB_INVALID_ARGUMENT, "it is %s, but the value is %s",
-            ir_type_string(b->module, wanted), ir_type_string(b->module, constant));
+    ir_fail(b, TVMB_INVALID_ARGUMENT, "it is %s, but the value is %s%s",
+            ir_type_string(b->module, wanted), ir_type_string(b->module, constant),
+            type.dtype == declared->dtype ? "" : "; convert it first, as NumPy's astype does");
 }
 
 /* The input's type in the copy, whose symbols are made on first sight. */

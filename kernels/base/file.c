@@ -30,8 +30,10 @@ static tvmb_status refuse_irregular(const struct stat *facts, const char *action
 {
     if (S_ISREG(facts->st_mode))
         return NULL;
-    return status_error(TVMB_IO_ERROR, "cannot %s %s: it is %s", action, path,
-                        S_ISDIR(facts->st_mode) ? "a directory" : "not a regular file");
+    const char *kind = S_ISDIR(facts->st_mode)    ? "a directory"
+                       : S_ISFIFO(facts->st_mode) ? "a pipe, not a regular file"
+                                                  : "not a regular file";
+    return status_error(TVMB_IO_ERROR, "cannot %s %s: it is %s", action, path, kind);
 }
 
 static tvmb_status map_descriptor(int descriptor, const char *path, byte_span *mapping)

@@ -4,6 +4,7 @@ runtime_sources += files(
     'dtype.c',
     'file.c',
     'machine.c',
+    'magic.c',
     'narrow.c',
     'status.c',
     'text.c',

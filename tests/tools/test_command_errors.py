@@ -40,7 +40,6 @@ def bad_files():
     np.save("double.npy", x.astype(np.float64))
     np.save("complex.npy", x.astype(np.complex64))
     np.save("records.npy", np.zeros(2, [("a", "f4")]))
-    np.savez("x.npz", x=x)
     halve("x.npy", "half.npy")
     save_file({"x": x, "z": x}, "xz.safetensors")
     halve("xz.safetensors", "half.safetensors")
@@ -82,9 +81,9 @@ def snapshot():
         ("run model.tvmb -i half.safetensors", "the file is truncated"),
         ("run model.tvmb -i complex.npy", "'<c8'"),
         ("run model.tvmb -i records.npy", "structured"),
-        ("run model.tvmb -i x.npz", "zip archive"),
         ("run model.tvmb -i pointer", "Git LFS pointer"),
-        ("run model.tvmb -i empty", "neither a .npy nor a safetensors file"),
+        ("run model.tvmb -i empty", "the file is empty"),
+        ("run model.tvmb -i notes.txt", "no .npy, .npz or safetensors file"),
         ("run model.tvmb --random", "add --dim n=SIZE"),
         ("run model.tvmb --dim m=2", 'no dimension "m"; they have n'),
         ("run model.tvmb --dim n=2 -i x.npy", "already 50"),

@@ -40,7 +40,8 @@ static void wrong_inputs_are_explained_in_the_callers_terms(void **state)
                  "unknown function \"man\"; the functions are \"main\"");
     assert_fails(tvmb_vm_set_input_at(vm, "main", 2, good), TVMB_NOT_FOUND, "no input 2");
     assert_fails(INVOKE(vm, tensor_of(TVMB_F64, SHAPE(1, 16, 2), NO_VALUES)), TVMB_INVALID_ARGUMENT,
-                 "input \"ids\": the dtype is f64, but must be f32");
+                 "input \"ids\": the dtype is f64, but must be f32 (got f64[1, 16, 2], expected "
+                 "f32[batch, length, 2]); convert each element to f32 first");
     assert_fails(INVOKE(vm, VECTOR(1)), TVMB_INVALID_ARGUMENT,
                  "the rank is 1, but must be 3 (got f32[1], expected f32[batch, length, 2])");
     assert_fails(INVOKE(vm, tensor_of(TVMB_F32, SHAPE(1, 16, 3), NO_VALUES)), TVMB_INVALID_ARGUMENT,

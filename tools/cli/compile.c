@@ -1,4 +1,5 @@
 /* `tvmb compile`: turns a model into a .tvmb file, or shows the graph that would become one. */
+#include "tools/cli/pipe.h"
 #include "tools/cli/tensors.h"
 
 #include <stdlib.h>
@@ -107,7 +108,13 @@ static const tvmb_module *read_model(invocation *call, tvmb_import_options impor
         import.output_count = outputs.count;
     }
     tvmb_module *module;
-    arena_check(&call->memory, tvmb_module_load(path, &import, &module));
+    if (is_pipe(path)) {
+        byte_span content = read_pipe(call, path);
+        tvmb_status status = tvmb_module_load_memory(content.data, content.size, &import, &module);
+        arena_check(&call->memory, status_within(status, "%s", path));
+    } else {
+        arena_check(&call->memory, tvmb_module_load(path, &import, &module));
+    }
     arena_defer(&call->memory, release_module, module);
     return module;
 }

@@ -1,3 +1,8 @@
+zlib = dependency('zlib', required: get_option('zlib'))
+if zlib.found()
+    zlib = declare_dependency(dependencies: zlib, compile_args: '-DTVMB_HAVE_ZLIB')
+endif
+
 # Linked statically, so that the Python package can install this same file with no library beside it.
 tvmb_command = executable('tvmb', files(
     'arguments.c',
@@ -9,6 +14,7 @@ tvmb_command = executable('tvmb', files(
     'measurement.c',
     'npy.c',
     'passes.c',
+    'pipe.c',
     'profile.c',
     'pytorch.c',
     'random_inputs.c',
@@ -21,4 +27,5 @@ tvmb_command = executable('tvmb', files(
     'trace.c',
     'tune.c',
     'watch.c',
-), dependencies: compiler_internals, install: true)
+    'zip.c',
+), dependencies: [compiler_internals, zlib], install: true)

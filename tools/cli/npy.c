@@ -1,8 +1,12 @@
 /* Reads and writes .npy files: a magic string, a version, the header's length, the header as a
- * Python dict with the keys descr, fortran_order and shape, and then the elements. */
+ * Python dict with the keys descr, fortran_order and shape, and then the elements. A .npz file is
+ * a zip archive of them. */
 #include "tools/cli/npy.h"
 
+#include "compiler/frontends/json/field.h"
 #include "kernels/base/dtype.h"
+#include "kernels/base/magic.h"
+#include "tools/cli/zip.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -36,7 +40,7 @@ const char *npy_dtype_name(tvmb_dtype dtype)
 
 bool npy_detect(byte_span content)
 {
-    return content.size >= MAGIC_SIZE && memcmp(content.data, magic, MAGIC_SIZE) == 0;
+    return magic_at(content, 0, magic);
 }
 
 typedef struct reader {
@@ -80,6 +84,24 @@ static const char *value_of(const reader *file, const char *key)
     return colon + 1 + strspn(colon + 1, " ");
 }
 
+static const char *describe_kind(char kind)
+{
+    switch (kind) {
+    case 'O':
+        return "pickled Python objects, as a dict or a ragged list is saved";
+    case 'S':
+    case 'U':
+        return "strings";
+    case 'c':
+        return "complex numbers";
+    case 'M':
+    case 'm':
+        return "dates or times";
+    default:
+        return "elements of an unknown type";
+    }
+}
+
 static tvmb_dtype read_dtype(const reader *file, bool *big_endian)
 {
     const char *value = value_of(file, "descr");
@@ -93,8 +115,9 @@ static tvmb_dtype read_dtype(const reader *file, bool *big_endian)
             return dtype;
     }
     refuse(file, arena_format(file->memory,
-                              "the dtype '%.*s' is not bool, integer or float of up to 64 bits",
-                              (int)strcspn(value + 1, "'\""), value + 1));
+                              "the array holds %s ('%.*s'), and a tensor holds bools, integers or "
+                              "floats of up to 64 bits",
+                              describe_kind(code[0]), (int)strcspn(value + 1, "'\""), value + 1));
 }
 
 static int read_shape(const reader *file, int64_t shape[TVMB_MAX_RANK])
@@ -153,6 +176,38 @@ tvmb_view npy_read(arena *memory, byte_span content, const char *path)
             view.strides[axis] = axis ? view.strides[axis - 1] * shape[axis - 1] : 1;
     }
     return view;
+}
+
+/* NULL for a member that is no array. */
+static const char *array_name(arena *memory, const zip_member *member)
+{
+    const char *suffix = strrchr(member->name, '.');
+    if (!suffix || strcmp(suffix, ".npy") != 0)
+        return NULL;
+    return arena_format(memory, "%.*s", (int)(suffix - member->name), member->name);
+}
+
+named_tensors npz_read(arena *memory, byte_span content, const char *path, const char *only)
+{
+    zip_members members = zip_list(memory, content, path);
+    for (size_t i = 0; i < members.count; i++) {
+        const char *name = array_name(memory, &members.at[i]);
+        if (!name)
+            return (named_tensors){0};
+        if (only && strcmp(name, only) == 0)
+            members = (zip_members){&members.at[i], 1};
+    }
+
+    named_tensors arrays = {0};
+    for (size_t i = 0; i < members.count; i++) {
+        const char *name = array_name(memory, &members.at[i]);
+        reader file = {memory, arena_format(memory, "%s: array %s", path, quoted(memory, name))};
+        byte_span array = zip_extract(memory, &members.at[i], file.path);
+        if (!npy_detect(array))
+            refuse(&file, "it is no .npy file");
+        ARRAY_PUSH(memory, arrays, (named_tensor){name, npy_read(memory, array, file.path)});
+    }
+    return arrays;
 }
 
 static tvmb_view widened(arena *memory, const tvmb_view *narrow)

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,7 +20,7 @@ enum {
 bool is_exported_program(const char *path)
 {
     const char *suffix = strrchr(path, '.');
-    return suffix && strcmp(suffix, ".pt2") == 0;
+    return suffix && strcasecmp(suffix, ".pt2") == 0;
 }
 
 static void remove_path(void *path)

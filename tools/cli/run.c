@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 enum {
     MAX_SHOWN_WHOLE = 24, /* elements, which fill a few lines */
@@ -85,7 +86,7 @@ static void save_in_one_file(invocation *call, const char *path, results all)
 static bool ends_with(const char *string, const char *ending)
 {
     size_t length = strlen(string);
-    return length >= strlen(ending) && strcmp(string + length - strlen(ending), ending) == 0;
+    return length >= strlen(ending) && strcasecmp(string + length - strlen(ending), ending) == 0;
 }
 
 /* ---- Showing ---- */

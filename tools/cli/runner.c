@@ -4,6 +4,7 @@
 #include "compiler/frontends/json/elements.h"
 #include "tools/cli/npy.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
@@ -50,17 +51,16 @@ static runner_input *find_input(invocation *call, const runner *function, const 
          quoted(&call->memory, function->function), names[0] ? names : "none");
 }
 
-static void give(invocation *call, runner_input *input, tvmb_tensor *tensor, const char *origin)
+static void give(invocation *call, runner_input *input, tvmb_view view, const char *origin)
 {
     const char *name = quoted(&call->memory, input->parameter->name);
     tvmb_dtype wanted = input->parameter->dtype;
     if (input->tensor)
         fail(call, "input %s is given twice", name);
-    if (tvmb_tensor_dtype(tensor) != wanted)
+    if (view.dtype != wanted)
         fail(call, "input %s: expected %s, but %s holds %s; convert it with .astype(\"%s\")", name,
-             tvmb_dtype_name(wanted), origin, tvmb_dtype_name(tvmb_tensor_dtype(tensor)),
-             npy_dtype_name(wanted));
-    input->tensor = tensor;
+             tvmb_dtype_name(wanted), origin, tvmb_dtype_name(view.dtype), npy_dtype_name(wanted));
+    input->tensor = copy_to_tensor(call, view);
 }
 
 static void give_value(invocation *call, runner_input *input, const char *value)
@@ -69,7 +69,7 @@ static void give_value(invocation *call, runner_input *input, const char *value)
     tvmb_view view = is_inline(value)
                          ? elements_parse(&call->memory, value, parameter->dtype, parameter->name)
                          : read_tensor_file(call, value, parameter->name);
-    give(call, input, copy_to_tensor(call, view), value);
+    give(call, input, view, value);
 }
 
 /* Both a name and a path may hold "=", so look for a known name, then for a file, then complain. */
@@ -91,22 +91,59 @@ static runner_input *named_in(invocation *call, const runner *function, const ch
     return find_input(call, function, arena_format(&call->memory, "%.*s", length, argument));
 }
 
-/* Returns the arguments that name no input. */
-static strings give_named(invocation *call, const runner *function)
+/* A value that goes to the next input that has none. */
+typedef struct unnamed_value {
+    const char *argument;
+    const tvmb_view *view; /* NULL for an inline array, whose dtype is the input's */
+} unnamed_value;
+
+typedef ARRAY(unnamed_value) unnamed_values;
+
+static void give_unnamed(invocation *call, runner_input *input, unnamed_value value)
+{
+    if (value.view)
+        give(call, input, *value.view, value.argument);
+    else
+        give_value(call, input, value.argument);
+}
+
+/* numpy.savez calls the arrays that it is given by position arr_0, arr_1 and so on. */
+static bool is_unnamed(const runner *function, const char *name)
+{
+    for (size_t i = 0; name && i < function->inputs.count; i++) {
+        if (strcmp(function->inputs.at[i].parameter->name, name) == 0)
+            return false;
+    }
+    return !name || (strncmp(name, "arr_", 4) == 0 && isdigit((unsigned char)name[4]));
+}
+
+static void give_file(invocation *call, const runner *function, const char *path,
+                      unnamed_values *unnamed)
+{
+    named_tensors file = read_tensors(call, path);
+    for (size_t i = 0; i < file.count; i++) {
+        const named_tensor *tensor = &file.at[i];
+        if (is_unnamed(function, tensor->name))
+            ARRAY_PUSH(&call->memory, *unnamed, (unnamed_value){path, &tensor->view});
+        else
+            give(call, find_input(call, function, tensor->name), tensor->view, path);
+    }
+}
+
+/* Returns the values that name no input. */
+static unnamed_values give_named(invocation *call, const runner *function)
 {
     strings arguments = flag_values(call, &input_flag);
-    strings unnamed = {0};
+    unnamed_values unnamed = {0};
     for (size_t i = 0; i < arguments.count; i++) {
         const char *argument = arguments.at[i];
         runner_input *input = named_in(call, function, argument);
-        named_tensors file = {0};
         if (input)
             give_value(call, input, argument + strlen(input->parameter->name) + 1);
-        else if (!read_named_tensors(call, argument, &file))
-            ARRAY_PUSH(&call->memory, unnamed, argument);
-        for (size_t j = 0; j < file.count; j++)
-            give(call, find_input(call, function, file.at[j].name),
-                 copy_to_tensor(call, file.at[j].view), argument);
+        else if (is_inline(argument))
+            ARRAY_PUSH(&call->memory, unnamed, (unnamed_value){argument});
+        else
+            give_file(call, function, argument, &unnamed);
     }
     return unnamed;
 }
@@ -126,13 +163,13 @@ static bool has_default(invocation *call, const runner *function, const tvmb_par
 /* Returns the names of the inputs that are still missing, or "". */
 static const char *give_inputs(invocation *call, const runner *function)
 {
-    strings unnamed = give_named(call, function);
+    unnamed_values unnamed = give_named(call, function);
     size_t used = 0;
     const char *missing = "";
     for (size_t i = 0; i < function->inputs.count; i++) {
         runner_input *input = &function->inputs.at[i];
         if (!input->tensor && used < unnamed.count)
-            give_value(call, input, unnamed.at[used++]);
+            give_unnamed(call, input, unnamed.at[used++]);
         input->takes_default = !input->tensor && has_default(call, function, input->parameter);
         if (!input->tensor && !input->takes_default)
             missing = append_name(call, missing, input->parameter->name);

@@ -23,10 +23,10 @@ extern const flag function_flag, input_flag, dim_flag, device_flag, tf32_flag, n
 
 #define DEVICE_FLAGS &device_flag, &tf32_flag, &no_graphs_flag
 
-#define INPUTS_HELP                                                                             \
-    "An input is a .npy file, an inline array such as '[[101, 7592, 102]]', or a safetensors\n" \
-    "file of named inputs. Those without NAME= fill the remaining inputs in order. Made-up\n"   \
-    "inputs are floats from 0 to 1, and integers that are safe as indices and masks.\n"
+#define INPUTS_HELP                                                                               \
+    "An input is a .npy file, an inline array such as '[[101, 7592, 102]]', or a .npz or\n"       \
+    "safetensors file of named inputs. Those without NAME= fill the remaining inputs in order.\n" \
+    "Made-up inputs are floats from 0 to 1, and integers that are safe as indices and masks.\n"
 
 /* With `make_up`, an input that was not given is made up; otherwise it is an error. */
 runner prepare_runner(invocation *call, bool make_up);

@@ -1,7 +1,10 @@
 /* Makes tensors from arguments. A file is known by its content, whatever it is called. */
 #include "tools/cli/tensors.h"
 
+#include "kernels/base/magic.h"
 #include "tools/cli/npy.h"
+#include "tools/cli/pipe.h"
+#include "tools/cli/zip.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -48,38 +51,43 @@ bool is_inline(const char *argument)
            strcmp(argument, "false") == 0;
 }
 
-bool read_named_tensors(invocation *call, const char *argument, named_tensors *tensors)
+/* `wanted` is NULL, or the name of a tensor for which the others may be left unread. */
+static named_tensors read_file(invocation *call, const char *path, const char *wanted)
 {
-    if (is_inline(argument))
-        return false;
-    byte_span content = arena_map_file(&call->memory, argument);
-    if (!safetensors_detect(content))
-        return false;
-    *tensors = safetensors_read(&call->memory, content, argument);
-    return true;
+    arena *memory = &call->memory;
+    byte_span content = is_pipe(path) ? read_pipe(call, path) : arena_map_file(memory, path);
+    if (safetensors_detect(content))
+        return safetensors_read(memory, content, path);
+    named_tensors tensors = {0};
+    if (npy_detect(content))
+        ARRAY_PUSH(memory, tensors, (named_tensor){NULL, npy_read(memory, content, path)});
+    else if (zip_detect(content))
+        tensors = npz_read(memory, content, path, wanted);
+    if (tensors.count)
+        return tensors;
+
+    if (magic_at(content, 0, "PK\3\4"))
+        fail(call,
+             "%s is a zip archive, but no .npz file; if it is from torch.save, save the tensors "
+             "with numpy.savez or safetensors",
+             path);
+    if (zip_detect(content))
+        fail(call, "%s holds no array", path);
+    arena_check(memory, status_within(magic_refuse(content, "a file of tensors"), "%s", path));
+    fail(call, "%s is no .npy, .npz or safetensors file", path);
 }
 
-static tvmb_view choose_tensor(invocation *call, const char *path, named_tensors tensors,
-                               const char *name)
+named_tensors read_tensors(invocation *call, const char *path)
 {
+    return read_file(call, path, NULL);
+}
+
+tvmb_view read_tensor_file(invocation *call, const char *path, const char *name)
+{
+    named_tensors tensors = read_file(call, path, name);
     for (size_t i = 0; i < tensors.count; i++) {
         if (tensors.count == 1 || strcmp(tensors.at[i].name, name) == 0)
             return tensors.at[i].view;
     }
     fail(call, "%s has no tensor named %s", path, quoted(&call->memory, name));
-}
-
-tvmb_view read_tensor_file(invocation *call, const char *path, const char *name)
-{
-    byte_span content = arena_map_file(&call->memory, path);
-    if (npy_detect(content))
-        return npy_read(&call->memory, content, path);
-    if (safetensors_detect(content))
-        return choose_tensor(call, path, safetensors_read(&call->memory, content, path), name);
-
-    arena_check(&call->memory, status_within(file_refuse_lfs_pointer(content), "%s", path));
-    if (content.size >= 4 && memcmp(content.data, "PK\3\4", 4) == 0)
-        fail(call, "%s is a zip archive, such as .npz or .pt; save each array with numpy.save",
-             path);
-    fail(call, "%s is neither a .npy nor a safetensors file", path);
 }

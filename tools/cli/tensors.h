@@ -1,5 +1,5 @@
-/* Tensors from the command line: inline arrays, .npy files and safetensors files. Each lives as
- * long as the invocation. */
+/* Tensors from the command line: inline arrays, and .npy, .npz and safetensors files. Each
+ * lives as long as the invocation. */
 #ifndef TVMB_TOOLS_CLI_TENSORS_H
 #define TVMB_TOOLS_CLI_TENSORS_H
 
@@ -14,8 +14,8 @@ tvmb_view copy_from_tensor(invocation *call, const tvmb_tensor *tensor);
 
 /* Whether the argument is a number or an array, and so no path. */
 bool is_inline(const char *argument);
-/* Whether the argument is a safetensors file, and if so its tensors. */
-bool read_named_tensors(invocation *call, const char *argument, named_tensors *tensors);
+/* Every tensor in a file. The one in a .npy file has NULL for a name. */
+named_tensors read_tensors(invocation *call, const char *path);
 /* The value for the input `name`. */
 tvmb_view read_tensor_file(invocation *call, const char *path, const char *name);
 

@@ -38,6 +38,7 @@ has() {
     libc6-dev) has_header stdio.h ;;
     libjansson-dev) pkg-config --exists jansson ;;
     libxxhash-dev) pkg-config --exists libxxhash ;;
+    zlib1g-dev) pkg-config --exists zlib ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     libopenblas-dev) pkg-config --exists openblas ;;
     libsimde-dev) has_header simde/simde-common.h ;;

@@ -2,6 +2,7 @@
 #include "compiler/frontends/json/field.h"
 
 #include "kernels/base/dtype.h"
+#include "kernels/base/magic.h"
 #include "kernels/base/text.h"
 
 #include <math.h>
@@ -21,17 +22,9 @@ static const char *syntax_advice(const json_error_t *error)
     return "";
 }
 
-static bool starts_with(byte_span content, const char *mark)
-{
-    return content.size >= strlen(mark) && memcmp(content.data, mark, strlen(mark)) == 0;
-}
-
 static const field *parse(arena *memory, byte_span content, bool is_one_line)
 {
-    if (starts_with(content, "\xff\xfe") || starts_with(content, "\xfe\xff"))
-        arena_throw(memory,
-                    status_error(TVMB_INVALID_MODEL, "the text is UTF-16; save it as UTF-8"));
-    if (starts_with(content, "\xef\xbb\xbf"))
+    if (magic_at(content, 0, "\xef\xbb\xbf"))
         content = (byte_span){content.data + 3, content.size - 3};
 
     json_error_t error;

@@ -449,15 +449,32 @@ static void write_metadata(writer *w)
     close_block(w, "}");
 }
 
+/* JSON can hold only text, so any other byte of the graph's name is spelt as in a URL. The ending
+ * is added to the whole name, so that saving model.json spares a checkpoint's model.safetensors. */
+static const char *weights_name(arena *memory, const char *graph_name)
+{
+    text name = {0};
+    for (const char *at = graph_name; *at;) {
+        int size = text_printable_size(at);
+        if (size)
+            text_append(&name, "%.*s", size, at);
+        else
+            text_append(&name, "%%%02X", (unsigned char)*at);
+        at += size ? size : 1;
+    }
+    text_append(&name, ".safetensors");
+    return arena_take_text(memory, &name);
+}
+
 static void write_weights(writer *w)
 {
-    /* Added to the whole name, so that saving model.json spares a checkpoint's model.safetensors.
-     */
-    const char *path = arena_format(&w->memory, "%s.safetensors", w->path);
+    const char *slash = strrchr(w->path, '/');
+    int folder_length = slash ? (int)(slash + 1 - w->path) : 0;
+    const char *name = weights_name(&w->memory, w->path + folder_length);
+    const char *path = arena_format(&w->memory, "%.*s%s", folder_length, w->path, name);
     safetensors_write(&w->memory, path, w->weights);
-    const char *slash = strrchr(path, '/');
     text_append(&w->out, "\"weights\": ");
-    text_append_quoted(&w->out, slash ? slash + 1 : path);
+    text_append_quoted(&w->out, name);
 }
 
 static void write_module(void *argument)

@@ -27,6 +27,8 @@ def _open(model: object) -> IO[bytes]:
 def _archived_names(model: object) -> set[str]:
     """The names of the files in a zip archive. Whatever is wrong with anything else, a front end
     will say."""
+    if isinstance(model, str | os.PathLike) and not os.path.isfile(model):  # noqa: PTH113
+        return set()  # opening a pipe could wait for ever
     try:
         with _open(model) as file:
             names = zipfile.ZipFile(file).namelist() if file.read(2) == b"PK" else []

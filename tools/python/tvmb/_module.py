@@ -181,7 +181,7 @@ def from_json(
     """Reads a graph in the JSON form: a path, its text or a dict. Options are as for ONNX."""
     if isinstance(graph, Mapping):
         graph = json.dumps(graph)
-    if isinstance(graph, str) and graph.lstrip().startswith("{"):
+    if isinstance(graph, str) and graph.removeprefix("\ufeff").lstrip().startswith("{"):
         graph = graph.encode()
     return _read(graph, _Format.JSON, shapes, bind, directory, outputs)
 
