@@ -2,6 +2,7 @@ runtime_sources += files(
     'call.c',
     'callback.c',
     'dispatch.c',
+    'dlpack.c',
     'executable.c',
     'fallback.c',
     'frame.c',

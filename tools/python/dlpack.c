@@ -1,22 +1,27 @@
-/* Tensors to and from other libraries, through the DLPack protocol. */
+/* Tensors to and from other libraries, through Python's DLPack protocol: capsules, streams, and
+ * peers from before DLPack 1.0. */
 #include "tools/python/extension.h"
 
-#include "tools/python/dlpack_abi.h"
+#include "vm/dlpack_abi.h"
 
-#include <stdio.h>
+/* What `stream` may be in `__dlpack__`, besides the address of a CUDA stream. */
+enum {
+    DLPACK_NO_STREAM = -1,
+    DLPACK_LEGACY_STREAM = 1,
+    DLPACK_PER_THREAD_STREAM = 2
+};
+
+typedef struct dlpack_legacy {
+    dlpack_tensor tensor;
+    void *context;
+    void (*deleter)(struct dlpack_legacy *self);
+} dlpack_legacy;
 
 /* A consumer renames the capsule, to say that calling the deleter has become its job. */
 static const char versioned_name[] = "dltensor_versioned";
 static const char used_versioned_name[] = "used_dltensor_versioned";
 static const char legacy_name[] = "dltensor";
 static const char used_legacy_name[] = "used_dltensor";
-
-static void release_versioned(void *owner)
-{
-    dlpack_versioned *managed = owner;
-    if (managed->deleter)
-        managed->deleter(managed);
-}
 
 static void release_legacy(void *owner)
 {
@@ -25,12 +30,18 @@ static void release_legacy(void *owner)
         managed->deleter(managed);
 }
 
+void *stream_numbered(uintptr_t number)
+{
+    return (void *)(number ? number : DLPACK_LEGACY_STREAM); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* ---- Export ---- */
 
 typedef struct exported {
     dlpack_versioned versioned;
     dlpack_legacy legacy;
     tvmb_tensor *tensor;
+    dlpack_versioned *holder; /* of the tensor */
     void *stream; /* the consumer's, which may be reading until the end; NULL for none */
 } exported;
 
@@ -38,7 +49,7 @@ static void free_exported(exported *export)
 {
     if (export->stream) /* if this fails the GPU has, which the VM's next call reports */
         tvmb_status_free(tvmb_tensor_end_use(export->tensor, export->stream));
-    tvmb_tensor_release(export->tensor);
+    dlpack_release(export->holder);
     free(export);
 }
 
@@ -55,7 +66,7 @@ static void delete_legacy(dlpack_legacy *managed)
 static void destroy_capsule(PyObject *capsule)
 {
     if (PyCapsule_IsValid(capsule, versioned_name))
-        release_versioned(PyCapsule_GetPointer(capsule, versioned_name));
+        dlpack_release(PyCapsule_GetPointer(capsule, versioned_name));
     else if (PyCapsule_IsValid(capsule, legacy_name))
         release_legacy(PyCapsule_GetPointer(capsule, legacy_name));
 }
@@ -74,27 +85,22 @@ static dlpack_device device_of(const tvmb_tensor *tensor)
 /* Takes over the reference to `tensor`. */
 static PyObject *make_capsule(tvmb_tensor *tensor, void *stream, bool versioned, uint64_t flags)
 {
+    dlpack_versioned *holder;
+    tvmb_status status = tvmb_tensor_to_dlpack(tensor, &holder);
+    tvmb_tensor_release(tensor);
+    if (!succeeded(status))
+        return NULL;
     exported *export = malloc(sizeof *export);
     if (!export) {
-        tvmb_tensor_release(tensor);
+        dlpack_release(holder);
         return PyErr_NoMemory();
     }
-    tvmb_dtype dtype = tvmb_tensor_dtype(tensor);
-    dlpack_tensor description = {
-        .data = tvmb_tensor_data(tensor),
-        .device_type = device_of(tensor).type,
-        .device_id = device_of(tensor).id,
-        .rank = tvmb_tensor_rank(tensor),
-        .code = element_type_of(dtype)->dlpack_code,
-        .bits = (uint8_t)(tvmb_dtype_size(dtype) * 8),
-        .lanes = 1,
-        .shape = (int64_t *)tvmb_tensor_shape(tensor),
-        .strides = (int64_t *)tvmb_tensor_strides(tensor),
-    };
     *export = (exported){
-        .versioned = {DLPACK_MAJOR, DLPACK_MINOR, export, delete_versioned, flags, description},
-        .legacy = {description, export, delete_legacy},
+        .versioned = {holder->major, holder->minor, export, delete_versioned, flags,
+                      holder->tensor},
+        .legacy = {holder->tensor, export, delete_legacy},
         .tensor = tensor,
+        .holder = holder,
         .stream = stream,
     };
     PyObject *capsule = versioned
@@ -231,86 +237,38 @@ static PyObject *request_capsule_to_read(PyObject *producer, void *stream)
     return capsule;
 }
 
-/* Fills in who owns the memory, and returns its description. */
-static const dlpack_tensor *open_capsule(PyObject *capsule, tvmb_buffer *buffer)
-{
-    if (!PyCapsule_IsValid(capsule, versioned_name)) {
-        dlpack_legacy *legacy = PyCapsule_GetPointer(capsule, legacy_name);
-        buffer->owner = legacy;
-        buffer->release = release_legacy;
-        return legacy ? &legacy->tensor : NULL;
-    }
-    dlpack_versioned *versioned = PyCapsule_GetPointer(capsule, versioned_name);
-    if (versioned->major != DLPACK_MAJOR) {
-        raise_error(TVMB_UNSUPPORTED, "DLPack %u is not supported", versioned->major);
-        return NULL;
-    }
-    buffer->owner = versioned;
-    buffer->release = release_versioned;
-    buffer->read_only = versioned->flags & DLPACK_READ_ONLY;
-    return &versioned->tensor;
-}
-
-typedef struct device_name {
-    char text[sizeof "cuda:-2147483648"];
-} device_name;
-
-/* The buffer may point to `name`. */
-static bool describe(const dlpack_tensor *source, tvmb_buffer *buffer, device_name *name)
-{
-    if (source->device_type == DLPACK_CUDA) {
-        snprintf(name->text, sizeof name->text, "cuda:%d", source->device_id);
-        buffer->device = name->text;
-    } else if (source->device_type != DLPACK_CPU && source->device_type != DLPACK_CUDA_HOST) {
-        raise_error(TVMB_UNSUPPORTED, "the tensor is on DLPack device type %d; move it to the CPU",
-                    source->device_type);
-        return false;
-    }
-    buffer->dtype = source->lanes == 1 ? dtype_from_dlpack(source->code, source->bits) : 0;
-    if (!buffer->dtype) {
-        raise_error(TVMB_UNSUPPORTED, "tvmb has no dtype for DLPack type %d of %d bits",
-                    source->code, source->bits * source->lanes);
-        return false;
-    }
-    buffer->data = source->data ? (char *)source->data + source->byte_offset : NULL;
-    buffer->rank = source->rank;
-    buffer->shape = source->shape;
-    buffer->strides = source->strides;
-    return true;
-}
-
 /* Weights that are mapped from a file may lie at any address. */
-static bool needs_aligning(const tvmb_buffer *buffer)
+static bool needs_aligning(const dlpack_tensor *source)
 {
-    return (uintptr_t)buffer->data % tvmb_dtype_size(buffer->dtype) != 0 && buffer->rank >= 0 &&
-           buffer->rank < TVMB_MAX_RANK;
+    return source->lanes == 1 && dtype_from_dlpack(source->code, source->bits) &&
+           ((uintptr_t)source->data + source->byte_offset) % (source->bits / 8) != 0 &&
+           source->rank >= 0 && source->rank < TVMB_MAX_RANK;
 }
 
 /* Reads the elements as bytes, along one more axis. */
-static tvmb_tensor *aligned_copy(const tvmb_buffer *buffer)
+static tvmb_tensor *aligned_copy(const dlpack_tensor *source)
 {
-    size_t size = tvmb_dtype_size(buffer->dtype);
+    tvmb_dtype dtype = dtype_from_dlpack(source->code, source->bits);
+    size_t size = tvmb_dtype_size(dtype);
     int64_t shape[TVMB_MAX_RANK];
     int64_t strides[TVMB_MAX_RANK];
-    for (int axis = 0; axis < buffer->rank; axis++) {
-        shape[axis] = buffer->shape[axis];
-        strides[axis] = buffer->strides ? (int64_t)((uint64_t)buffer->strides[axis] * size) : 0;
+    for (int axis = 0; axis < source->rank; axis++) {
+        shape[axis] = source->shape[axis];
+        strides[axis] = source->strides ? (int64_t)((uint64_t)source->strides[axis] * size) : 0;
     }
-    shape[buffer->rank] = (int64_t)size;
-    strides[buffer->rank] = 1;
-    tvmb_buffer as_bytes = {
-        .size = sizeof as_bytes,
-        .data = buffer->data,
-        .dtype = TVMB_U8,
-        .rank = buffer->rank + 1,
-        .shape = shape,
-        .strides = buffer->strides ? strides : NULL,
-        .device = buffer->device,
-    };
+    shape[source->rank] = (int64_t)size;
+    strides[source->rank] = 1;
+    dlpack_versioned as_bytes = {DLPACK_MAJOR, .tensor = *source};
+    as_bytes.tensor.code = DLPACK_UINT;
+    as_bytes.tensor.bits = 8;
+    as_bytes.tensor.rank++;
+    as_bytes.tensor.shape = shape;
+    as_bytes.tensor.strides = source->strides ? strides : NULL;
+
     tvmb_tensor *bytes = NULL;
     tvmb_tensor *copy = NULL;
-    if (succeeded(tvmb_tensor_wrap(&as_bytes, &bytes)) &&
-        succeeded(tvmb_tensor_create(buffer->dtype, buffer->rank, shape, &copy)) &&
+    if (succeeded(tvmb_tensor_from_dlpack(&as_bytes, &bytes)) &&
+        succeeded(tvmb_tensor_create(dtype, source->rank, shape, &copy)) &&
         !succeeded(tvmb_tensor_read(bytes, tvmb_tensor_data(copy),
                                     (size_t)tvmb_tensor_element_count(bytes)))) {
         tvmb_tensor_release(copy);
@@ -320,6 +278,41 @@ static tvmb_tensor *aligned_copy(const tvmb_buffer *buffer)
     return copy;
 }
 
+/* Renames the capsule if the tensor has taken `managed` over. */
+static tvmb_tensor *consume(PyObject *capsule, dlpack_versioned *managed, const char *used_name,
+                            bool may_copy)
+{
+    if (may_copy && managed->major == DLPACK_MAJOR && needs_aligning(&managed->tensor))
+        return aligned_copy(&managed->tensor);
+    tvmb_tensor *tensor;
+    if (succeeded(tvmb_tensor_from_dlpack(managed, &tensor)))
+        PyCapsule_SetName(capsule, used_name);
+    return tensor;
+}
+
+static void delete_upgraded(dlpack_versioned *upgraded)
+{
+    release_legacy(upgraded->context);
+    free(upgraded);
+}
+
+static tvmb_tensor *consume_legacy(PyObject *capsule, bool may_copy)
+{
+    dlpack_legacy *legacy = PyCapsule_GetPointer(capsule, legacy_name);
+    if (!legacy)
+        return NULL;
+    dlpack_versioned *upgraded = malloc(sizeof *upgraded);
+    if (!upgraded) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    *upgraded = (dlpack_versioned){DLPACK_MAJOR, 0, legacy, delete_upgraded, 0, legacy->tensor};
+    tvmb_tensor *tensor = consume(capsule, upgraded, used_legacy_name, may_copy);
+    if (!PyCapsule_IsValid(capsule, used_legacy_name))
+        free(upgraded);
+    return tensor;
+}
+
 tvmb_tensor *dlpack_import(PyObject *producer, bool may_copy, wrapping *request)
 {
     PyObject *(*ask)(PyObject *, void *) = may_copy ? request_capsule_to_read : request_capsule;
@@ -327,17 +320,15 @@ tvmb_tensor *dlpack_import(PyObject *producer, bool may_copy, wrapping *request)
         PyCapsule_CheckExact(producer) ? Py_NewRef(producer) : ask(producer, request->stream);
     if (!capsule)
         return NULL;
-    tvmb_buffer buffer = {.size = sizeof buffer};
-    device_name device;
-    tvmb_tensor *tensor = NULL;
-    const dlpack_tensor *source = open_capsule(capsule, &buffer);
-    bool described = source && describe(source, &buffer, &device);
-    if (described && may_copy && needs_aligning(&buffer))
-        tensor = aligned_copy(&buffer);
-    else if (described && succeeded(tvmb_tensor_wrap(&buffer, &tensor)))
-        PyCapsule_SetName(capsule, buffer.release == release_legacy ? used_legacy_name
-                                                                    : used_versioned_name);
+    tvmb_tensor *tensor;
+    if (PyCapsule_IsValid(capsule, versioned_name)) {
+        dlpack_versioned *managed = PyCapsule_GetPointer(capsule, versioned_name);
+        tensor = consume(capsule, managed, used_versioned_name, may_copy);
+        request->read_only = tensor && (managed->flags & DLPACK_READ_ONLY);
+    } else {
+        tensor = consume_legacy(capsule, may_copy);
+        request->read_only = false;
+    }
     Py_DECREF(capsule);
-    request->read_only = buffer.read_only;
     return tensor;
 }

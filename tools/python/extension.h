@@ -45,16 +45,14 @@ void free_instance(PyObject *self);
 
 /* ---- element.c ---- */
 
-/* A dtype as NumPy, the buffer protocol and DLPack name it. */
+/* A dtype as NumPy and the buffer protocol name it. */
 typedef struct element_type {
     const char *name;
     const char *format; /* NULL where the buffer protocol has none */
-    uint8_t dlpack_code;
 } element_type;
 
 const element_type *element_type_of(tvmb_dtype dtype);
-/* These return 0 for an element that is no dtype, and raise nothing. */
-tvmb_dtype dtype_from_dlpack(uint8_t code, size_t bits);
+/* Returns 0 for an element that is no dtype, and raises nothing. */
 tvmb_dtype dtype_from_format(const char *format, size_t size);
 
 /* ---- tensor.c ---- */
@@ -92,6 +90,8 @@ tvmb_tensor *wrap_value(PyObject *value, wrapping *request);
 
 /* ---- dlpack.c ---- */
 
+/* Python's libraries give a CUDA stream as a number, and the legacy default one as 0 or 1. */
+void *stream_numbered(uintptr_t number);
 PyObject *dlpack_export(PyObject *self, PyObject *arguments, PyObject *keywords);
 PyObject *dlpack_export_device(PyObject *self, PyObject *unused);
 tvmb_tensor *dlpack_import(PyObject *producer, bool may_copy, wrapping *request);
@@ -144,8 +144,6 @@ extern PyTypeObject *function_type;
 extern PyType_Spec machine_spec;
 extern PyType_Spec function_spec;
 
-/* Python's libraries give a CUDA stream as a number, and the legacy default one as 0 or 1. */
-void *stream_numbered(uintptr_t number);
 /* Holds a machine against other threads, until it is given back. */
 tvmb_vm *machine_borrow(PyObject *machine);
 void machine_give_back(PyObject *machine);

@@ -1,8 +1,6 @@
 /* The virtual machine, and `vm["main"]`. This is the path of every call, so it is all in C. */
 #include "tools/python/target.h"
 
-#include "tools/python/dlpack_abi.h"
-
 PyTypeObject *machine_type;
 PyTypeObject *function_type;
 
@@ -180,11 +178,6 @@ static PyObject *machine_enable_callback(PyObject *self, PyObject *enabled)
 }
 
 /* ---- Its stream ---- */
-
-void *stream_numbered(uintptr_t number)
-{
-    return (void *)(number ? number : DLPACK_LEGACY_STREAM); /* NOLINT(performance-no-int-to-ptr) */
-}
 
 /* A converter for "O&". None gives NULL, for a stream of the VM's own. */
 static int to_stream(PyObject *number, void **stream)
