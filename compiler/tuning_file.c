@@ -40,7 +40,10 @@ static void read_record(reading *job, const field *entry)
 {
     const field *version = field_optional(entry, "version");
     if (version && field_integer(version) != RECORD_VERSION)
-        field_fail(version, "this build reads only version %d", RECORD_VERSION);
+        arena_throw(entry->memory,
+                    status_error(TVMB_UNSUPPORTED,
+                                 "the record is of version %" PRId64 ", and this build reads %d",
+                                 field_integer(version), RECORD_VERSION));
     tuning_record record = {.workload = field_string(field_member(entry, "workload"))};
     record.cpu = field_string(field_member(entry, "cpu"));
     record.implementation = field_string(field_member(entry, "implementation"));

@@ -73,7 +73,7 @@ static ir_value *turn_growing(ir_builder *b, ir_node *node, void *state)
     return NULL;
 }
 
-void grow_along_first_axis(ir_module *module)
+void grow_in_loops(ir_module *module)
 {
     rewrite(module, turn_growing, NULL);
 }

@@ -29,11 +29,11 @@ void hoist_invariants(ir_module *module);
 void lift_over_reshapes(ir_module *module);
 void fuse(ir_module *module);
 void use_winograd(ir_module *module);
-void keep_narrow_weights(ir_module *module);
+void undo_widening(ir_module *module);
 void narrow_weights(ir_module *module);
 void pack_weights(ir_module *module);
 void share_tied_weights(ir_module *module);
-void grow_along_first_axis(ir_module *module);
+void grow_in_loops(ir_module *module);
 void grow_caches(ir_module *module);
 
 #endif

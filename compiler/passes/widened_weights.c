@@ -178,7 +178,7 @@ static ir_value *keep(ir_builder *b, ir_node *node, void *scratch)
     return ir_cast(b, rebuild(b, node, (ir_value *[]){rows, node->inputs[1]}), TVMB_F32);
 }
 
-void keep_narrow_weights(ir_module *module)
+void undo_widening(ir_module *module)
 {
     arena *scratch = ARENA_NEW(&module->memory, arena, 1);
     arena_defer(&module->memory, free_arena, scratch);

@@ -6,7 +6,6 @@
 import functools
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ import pytest
 import random_graph
 import tvmb
 from graph_check import assert_matches, assert_runs
+from support.manual import documented_ops
 from support.running import reference_session
 from typed_functions import DTYPES
 
@@ -60,18 +60,6 @@ def test_the_reference_agrees_with_onnx_runtime(seed):
     assert_matches(outputs, expected, "in ONNX Runtime")
 
 
-def documented_ops():
-    """The first column of the manual's tables, which test_manual.c holds to the op table."""
-    docs = Path(__file__).parents[2] / "docs"
-    tables = re.findall(
-        r"^\| (?:op|functions) \|.*\n((?:\|.*\n)+)",
-        (docs / "ops.md").read_text() + (docs / "json.md").read_text(),
-        re.MULTILINE,
-    )
-    cells = [row.split("|")[1] for table in tables for row in table.splitlines()]
-    return {"if", "while", *re.findall(r"`(\w+)`", " ".join(cells))}
-
-
 def test_every_op_and_dtype_occurs():
     """Only the compiler makes Winograd's form and integer products."""
     text = json.dumps([random_case(seed).model for seed in DEFAULT_SEEDS[1::2]])
@@ -95,10 +83,10 @@ def test_every_pass_finds_work():
     """But for those whose patterns no random graph holds, and which their own tests see work."""
     idle = set(PASSES)
     idle -= {"keep-quantized", "use-integer-products"}  # test_quantized_models.py
-    idle -= {"keep-narrow-weights", "narrow-weights"}  # test_narrow_weights.py
+    idle -= {"undo-widening", "narrow-weights"}  # test_narrow_weights.py
     idle -= {"recognize-rotary"}  # test_decoder_patterns.py
     for seed in DEFAULT_SEEDS:
         module = random_case(seed).module()
         whole = module.optimize()
-        idle = {name for name in idle if module.optimize(disable=[name]) == whole}
+        idle = {name for name in idle if module.optimize(disabled_passes=[name]) == whole}
     assert not idle

@@ -43,11 +43,13 @@ def test_each_level_runs_the_passes_that_are_listed_for_it():
 
 def test_passes_run_alone_or_are_left_out():
     assert passes_run(passes=["fuse", "tidy", "fuse"], opt_level=0) == ["fuse", "tidy", "fuse"]
-    assert passes_run(passes=tvmb.passes()[:2], disable=tvmb.passes()[0]) == ["simplify-control"]
+    assert passes_run(passes=tvmb.passes()[:2], disabled_passes=tvmb.passes()[0]) == [
+        "simplify-control"
+    ]
     assert kernel_calls(tvmb.compile(module(), passes="fuse")) == ["map"]
-    assert kernel_calls(tvmb.compile(module(), disable="fuse")) == ["map", "map"]
+    assert kernel_calls(tvmb.compile(module(), disabled_passes="fuse")) == ["map", "map"]
     with pytest.raises(tvmb.Error, match='no pass "fuze"; the passes are tidy, '):
-        module().optimize(disable=["fuze"])
+        module().optimize(disabled_passes=["fuze"])
     with pytest.raises(TypeError, match="'skip'"):
         tvmb.compile(module(), skip="fuse")
 
@@ -72,7 +74,9 @@ def test_the_command_chooses_and_dumps_passes():
     Path("graph.json").write_text(json.dumps(chain()))
     text = ("compile", "graph.json", "--emit", "text")
     assert succeed(*text, "--pass", "fuse") == str(module().optimize(passes="fuse"))
-    assert succeed(*text, "--disable-pass", "fuse") == str(module().optimize(disable="fuse"))
+    assert succeed(*text, "--disable-pass", "fuse") == str(
+        module().optimize(disabled_passes="fuse")
+    )
     for wanted, names in (("fuse", ["fuse"]), ("all", passes_run())):
         dumped = succeed("compile", "graph.json", "-o", "m.tvmb", "--dump-after", wanted)
         assert re.findall(r"^# after (.*)\nfunction", dumped, re.MULTILINE) == names
@@ -102,7 +106,7 @@ def test_an_equal_module_with_the_same_options_gets_the_same_executable(monkeypa
         *(tvmb.compile(module(**names)) for names in ({"x": "z"}, {"size": "m"})),
         tvmb.compile(module(metadata={"a": "b"})),
         tvmb.compile(module(), opt_level=1),
-        tvmb.compile(module(), disable="fuse"),
+        tvmb.compile(module(), disabled_passes="fuse"),
         tvmb.compile(module(), passes="fuse"),
     ]
     monkeypatch.setenv("TVMB_ISA", "portable")

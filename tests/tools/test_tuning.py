@@ -226,7 +226,7 @@ def test_records_apply_within_a_block_and_blocks_nest():
             'line 3: the key "implementation" is missing',
         ),
         ('{"workload": "", "cpu": "", "implementation": "", "seconds": "1"}', "line 3: seconds: "),
-        ('{"version": 2}', "line 3: version: "),
+        ('{"version": "1"}', "line 3: version: "),
     ],
 )
 def test_a_damaged_file_is_an_error_with_its_line_and_stays_whole(line, complaint):

@@ -253,7 +253,7 @@ def test_the_usual_order_combines_only_where_the_concatenation_folds():
     text = "y1 = x @ v; y2 = x @ w; y3 = x @ u"
     assert Case(text, **TWO, u=[4, 8]).after(None) == "matmul:5 matmul:6 matmul:8"
     assert Case(text, ["v", "u"], **TWO, u=[4, 8]).after(None) == "matmul:13 slice slice matmul:6"
-    unfused = Case(text, ["v", "u"], **TWO, u=[4, 8]).after(None, disable=PASS)
+    unfused = Case(text, ["v", "u"], **TWO, u=[4, 8]).after(None, disabled_passes=PASS)
     assert unfused == "matmul:5 matmul:6 matmul:8"
 
 

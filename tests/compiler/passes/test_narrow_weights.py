@@ -162,7 +162,7 @@ def test_a_choice_of_weights_that_cannot_be_met_is_refused():
     model = product_with(noise(64, 64))
     with pytest.raises(tvmb.Error, match="weights is 'int3', but must be"):
         tvmb.compile(model, weights="int3")
-    for options in ({"opt_level": 0}, {"disable": "narrow-weights"}):
+    for options in ({"opt_level": 0}, {"disabled_passes": "narrow-weights"}):
         with pytest.raises(tvmb.Error, match="need the pass narrow-weights"):
             tvmb.compile(model, weights="int8", **options)
 

@@ -77,7 +77,9 @@ def test_a_half_precision_model_computes_in_float32_from_narrow_weights(tmp_path
 
 def test_a_half_precision_model_may_be_left_wide(tmp_path):
     model = tiny("gpt2", hidden_size=128, num_hidden_layers=1).bfloat16()
-    tvmb.torch.compile_generate(model, disable="narrow-weights").save(tmp_path / "wide.tvmb")
+    tvmb.torch.compile_generate(model, disabled_passes="narrow-weights").save(
+        tmp_path / "wide.tvmb"
+    )
     assert (tmp_path / "wide.tvmb").stat().st_size > 4 * model.num_parameters()
 
 

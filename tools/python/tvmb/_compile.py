@@ -99,8 +99,9 @@ def compile(
 
     `opt_level` 0 does only what code generation needs, 1 folds, simplifies and packs, and 2 fuses.
     `weights` stores them narrow: as "f16", "bf16", "int8" or "int4".
-    `passes` runs just those, and `disable` leaves some out. `after_pass(name, text)` sees each
-    graph, and `may_combine(products)` can veto a group of products. The result carries `tuning`.
+    `passes` runs just those, and `disabled_passes` leaves some out. `after_pass(name, text)` sees
+    each graph, and `may_combine(products)` can veto a group of products. The result carries
+    `tuning`.
 
     While an executable is alive, compiling an equal module with the same options returns it again.
     """

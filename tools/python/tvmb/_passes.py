@@ -38,7 +38,7 @@ class PassOptions(TypedDict, total=False):
 
     weights: Literal["f16", "bf16", "int8", "int4"] | None
     passes: str | Pass | Iterable[str | Pass] | None
-    disable: str | Pass | Iterable[str | Pass] | None
+    disabled_passes: str | Pass | Iterable[str | Pass] | None
     after_pass: Callable[[str, str], object] | None
     may_combine: Callable[[list[Product]], bool] | None
 
@@ -64,7 +64,7 @@ def encode_options(options: PassOptions) -> "_core._PassOptions":
     return (
         _WEIGHTS.index(weights),
         None if chosen is None else _names(chosen),
-        _names(options.get("disable") or ()),
+        _names(options.get("disabled_passes") or ()),
         options.get("after_pass"),
         None if predicate is None else _asking(predicate),
     )

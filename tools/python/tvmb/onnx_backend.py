@@ -14,6 +14,16 @@ from onnx.backend import base
 
 import tvmb
 
+__all__ = [
+    "Backend",
+    "BackendRep",
+    "is_compatible",
+    "prepare",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
+
 
 class BackendRep(base.BackendRep):
     """A compiled model, with a virtual machine of its own."""

@@ -202,7 +202,7 @@ class BoundFunction:
     def _machines(self, module: Module, inputs: Sequence[int]) -> Machines:
         # PyTorch hands back tensors of its own, which cannot be appended to.
         executable = compile(
-            module, opt_level=self._opt_level, tuning=_UNTUNED, disable=["grow-caches"]
+            module, opt_level=self._opt_level, tuning=_UNTUNED, disabled_passes=["grow-caches"]
         )
         return Machines(executable, inputs, self._device)
 

@@ -16,7 +16,7 @@ def _narrows(options: Mapping[str, Any]) -> bool:
     """Whether the usual pass that stores weights narrow will run."""
     if options.get("opt_level") == 0 or options.get("passes"):
         return False
-    disabled = options.get("disable") or ()
+    disabled = options.get("disabled_passes") or ()
     return "narrow-weights" not in ([disabled] if isinstance(disabled, str) else disabled)
 
 
