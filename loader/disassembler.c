@@ -95,6 +95,8 @@ static void print_parameter(text *out, const tvmb_parameter *parameter)
     parameter_print_type(out, parameter);
     if (parameter->outer_axis)
         text_append(out, ", axis %d first", parameter->outer_axis);
+    if (parameter->has_default)
+        text_append(out, ", has a default");
     text_append(out, "%s\n", parameter->mutated ? ", mutated" : "");
 }
 

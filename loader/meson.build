@@ -1,6 +1,7 @@
 runtime_sources += files(
     'assignment.c',
     'container.c',
+    'defaults.c',
     'disassembler.c',
     'opcodes.c',
     'reader.c',

@@ -4,6 +4,7 @@
 
 #include "kernels/base/narrow.h"
 #include "loader/container.h"
+#include "loader/defaults.h"
 #include "loader/verifier.h"
 
 #include <stdalign.h>
@@ -367,7 +368,8 @@ static tvmb_status read_sections(byte_span file, const tvmb_registry *registry, 
             refuse(&in, TVMB_INVALID_MODEL, "bytes follow its last record");
         TRY(status_within(in.status, "the %s section", section_name(type)));
     }
-    return image_verify(&loaded->content);
+    TRY(image_verify(&loaded->content));
+    return image_mark_defaults(&loaded->content);
 }
 
 tvmb_status image_read(byte_span file, const tvmb_registry *registry, bool verify_weights,

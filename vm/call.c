@@ -90,6 +90,16 @@ void call_site_free(call_site *site)
     free(site);
 }
 
+tvmb_status call_site_prepare(tvmb_vm *vm, call_site *site)
+{
+    bool adapts = false;
+    for (int i = 0; site && i < SITE_ENTRIES; i++)
+        adapts |= site->entries[i].ready.adapter != NULL;
+    for (int i = 0; adapts && i < SITE_ENTRIES; i++)
+        TRY(dispatch_make_adapter(vm, &site->entries[i].ready));
+    return NULL;
+}
+
 /* ---- Keys ---- */
 
 static inline int64_t kind_of(const tvmb_view *view)
@@ -137,23 +147,6 @@ static size_t record_key(const call_site *site, cache_entry *entry, const scalar
 }
 
 /* ---- Misses ---- */
-
-tvmb_status reserve_scratch(tvmb_vm *vm, int64_t size, int64_t wanted)
-{
-    if (vm->scratch && vm->scratch->capacity >= size)
-        return NULL;
-    tvmb_status status = pool_renew(vm->space.pool, size, wanted, &vm->scratch);
-    vm->context.scratch = status ? NULL : vm->scratch->data;
-    return status;
-}
-
-tvmb_status reserve_scratch_for(tvmb_vm *vm, const dispatch *ready)
-{
-    if (!ready->scratch_size || ready->fallback)
-        return NULL;
-    int64_t size = ready->scratch_size < INT64_MAX ? (int64_t)ready->scratch_size : INT64_MAX;
-    return reserve_scratch(vm, size, int_max(size, int_add(size, size / 2)));
-}
 
 static void patch_dims(const call_site *site, cache_entry *entry)
 {

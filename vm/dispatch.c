@@ -76,16 +76,22 @@ static tvmb_status prepare_epilogue(tvmb_vm *vm, const dispatch *ready, adapter 
     return prepare_here(vm, &a->epilogue, &choice, whole->threads);
 }
 
+tvmb_status dispatch_make_adapter(tvmb_vm *vm, dispatch *ready)
+{
+    if (ready->adapter)
+        return NULL;
+    size_t plan = registry_plan_size(executable_registry(vm->executable), &op_table[OP_MAP]);
+    void *memory;
+    if (posix_memalign(&memory, TENSOR_ALIGNMENT, sizeof(adapter) + plan))
+        return status_out_of_memory();
+    ready->adapter = memory;
+    *ready->adapter = (adapter){0};
+    return NULL;
+}
+
 static tvmb_status adapt(tvmb_vm *vm, dispatch *ready, const listed_kernel *kernel)
 {
-    if (!ready->adapter) {
-        size_t plan = registry_plan_size(executable_registry(vm->executable), &op_table[OP_MAP]);
-        void *memory;
-        if (posix_memalign(&memory, TENSOR_ALIGNMENT, sizeof(adapter) + plan))
-            return status_out_of_memory();
-        ready->adapter = memory;
-        *ready->adapter = (adapter){0};
-    }
+    TRY(dispatch_make_adapter(vm, ready));
     adapter *a = ready->adapter;
     a->is_used = make_plain_call(kernel, &ready->call, &a->plain);
     a->packed = NULL;
@@ -171,7 +177,7 @@ static tvmb_status find_unpacked_weights(tvmb_vm *vm, const tvmb_call *whole, ad
         return NULL;
     const tvmb_view *weights = whole->inputs[a->plain.unpacked_input];
     if (weights->data != a->packed)
-        TRY(executable_unpacked(vm->executable, weights, &a->plain.unpacked.data));
+        TRY(executable_unpacked(vm->executable, weights, vm->space.pool, &a->plain.unpacked.data));
     a->packed = weights->data;
     return NULL;
 }

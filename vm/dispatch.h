@@ -23,6 +23,8 @@ TVMB_MUST_USE tvmb_status dispatch_choose(tvmb_vm *vm, const tvmb_call *call,
                                           kernel_choice *choice);
 TVMB_MUST_USE tvmb_status dispatch_prepare(tvmb_vm *vm, dispatch *ready,
                                            const kernel_choice *choice);
+/* Allocates `adapter` ahead of need. */
+TVMB_MUST_USE tvmb_status dispatch_make_adapter(tvmb_vm *vm, dispatch *ready);
 /* Undoes dispatch_prepare, if it was done. */
 void dispatch_reset(dispatch *ready);
 void dispatch_free(dispatch *ready);

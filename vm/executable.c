@@ -184,9 +184,10 @@ tvmb_status executable_constant(tvmb_executable *executable, uint32_t index, con
                              constant);
 }
 
-tvmb_status executable_unpacked(tvmb_executable *executable, const tvmb_view *packed, void **data)
+tvmb_status executable_unpacked(tvmb_executable *executable, const tvmb_view *packed,
+                                memory_pool *payer, void **data)
 {
-    return weights_unpacked(&executable->derived, packed, data);
+    return weights_unpacked(&executable->derived, packed, payer, data);
 }
 
 /* ---- Questions ---- */

@@ -4,6 +4,7 @@
 
 #include "kernels/base/device.h"
 #include "loader/image.h"
+#include "vm/pool.h"
 
 /* Writes the image and loads the result, exactly as if it had come from a file. */
 TVMB_MUST_USE tvmb_status executable_from_image(const image *source, tvmb_registry *registry,
@@ -18,8 +19,9 @@ const image_function *executable_find_function(const tvmb_executable *executable
 /* A constant as it lies on a device. The first call for a device uploads all the weights. */
 TVMB_MUST_USE tvmb_status executable_constant(tvmb_executable *executable, uint32_t index,
                                               const device *home, tvmb_view *constant);
-/* The row-major elements of a packed constant, made when first asked for. */
+/* The row-major elements of a packed constant, made when first asked for, and charged to `payer`.
+ */
 TVMB_MUST_USE tvmb_status executable_unpacked(tvmb_executable *executable, const tvmb_view *packed,
-                                              void **data);
+                                              memory_pool *payer, void **data);
 
 #endif

@@ -4,9 +4,9 @@
 
 #include <stdlib.h>
 
-static size_t site_count(const image_function *function)
+size_t frame_site_count(const frame *current)
 {
-    return function->code_size / SHORTEST_CALL + 1;
+    return current->function->code_size / SHORTEST_CALL + 1;
 }
 
 /* Never NULL for a count of zero. */
@@ -27,7 +27,7 @@ static bool allocate_arrays(frame *made)
     made->tensors = zeroed(counts[REGISTER_TENSOR], sizeof(tensor_value), &failed);
     made->lists = zeroed(counts[REGISTER_LIST], sizeof(tensor_list *), &failed);
     made->list_bodies = zeroed(counts[REGISTER_LIST], sizeof(tensor_list), &failed);
-    made->sites = zeroed(site_count(function), sizeof(call_site *), &failed);
+    made->sites = zeroed(frame_site_count(made), sizeof(call_site *), &failed);
     made->inputs = zeroed(function->input_count, sizeof(binding), &failed);
     made->buffers = zeroed(function->output_count, sizeof(binding), &failed);
     made->results = zeroed(made->result_count, sizeof(result_slot), &failed);
@@ -43,6 +43,7 @@ static void free_arrays(frame *current)
     free(current->lists);
     free(current->list_bodies);
     free(current->sites);
+    free(current->usual_sizes);
     free(current->inputs);
     free(current->buffers);
     free(current->results);
@@ -117,10 +118,30 @@ void frame_clear_outputs(frame *current)
 
 void frame_forget_plans(frame *current)
 {
-    for (size_t i = 0; i < site_count(current->function); i++) {
+    for (size_t i = 0; i < frame_site_count(current); i++) {
         call_site_free(current->sites[i]);
         current->sites[i] = NULL;
     }
+}
+
+tvmb_status frame_remember_sizes(frame *current)
+{
+    if (current->usual_sizes)
+        return NULL;
+    frame_forget_sizes(current);
+    current->usual_sizes =
+        calloc(current->function->code_size / SHORTEST_TAKER + 1, sizeof(int64_t));
+    return current->usual_sizes ? NULL : status_out_of_memory();
+}
+
+void frame_forget_sizes(frame *current)
+{
+    free(current->usual_sizes);
+    current->usual_sizes = NULL;
+    for (uint32_t i = 0; i < current->function->input_count; i++)
+        current->inputs[i].usual = 0;
+    for (uint32_t i = 0; i < current->result_count; i++)
+        current->results[i].largest = 0;
 }
 
 void frame_close(frame *current)

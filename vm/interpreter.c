@@ -21,12 +21,12 @@
         goto *handlers[*pc]; \
     } while (0)
 
-#define JUMP(distance)                           \
-    do {                                         \
-        int32_t distance_ = (int32_t)(distance); \
-        if (distance_ <= 0 && is_cancelled(vm))  \
-            return cancellation();               \
-        NEXT(distance_);                         \
+#define JUMP(distance)                                \
+    do {                                              \
+        int32_t distance_ = (int32_t)(distance);      \
+        if (distance_ <= 0 && stops_at_back_edge(vm)) \
+            return stop_error(&vm->stop);             \
+        NEXT(distance_);                              \
     } while (0)
 
 #define ATTEMPT(call)                                                                      \
@@ -36,14 +36,30 @@
             return status_at_instruction(fault_, function, (size_t)(pc - function->code)); \
     } while (0)
 
-static inline bool is_cancelled(const tvmb_vm *vm)
+#define STOP_IF_ASKED()                   \
+    do {                                  \
+        if (must_stop(&vm->stop))         \
+            return stop_error(&vm->stop); \
+    } while (0)
+
+/* Every instruction that can take long looks at the clock itself. The others take a nanosecond or
+ * two, and the clock several. */
+static inline bool stops_at_back_edge(tvmb_vm *vm)
 {
-    return atomic_load_explicit(&vm->cancelled, memory_order_relaxed);
+    enum {
+        BACK_EDGES_PER_LOOK = 64
+    };
+    unsigned flags = stop_flags(&vm->stop);
+    if (__builtin_expect(!flags, true))
+        return false;
+    return (flags != STOP_HAS_DEADLINE || ++vm->back_edges % BACK_EDGES_PER_LOOK == 0) &&
+           stop_is_due(&vm->stop);
 }
 
-static tvmb_status cancellation(void)
+static inline int64_t *usual_size(const frame *current, const uint32_t *pc)
 {
-    return status_error(TVMB_CANCELLED, "the call was cancelled");
+    int64_t *sizes = current->usual_sizes;
+    return sizes ? &sizes[(pc - current->function->code) / SHORTEST_TAKER] : NULL;
 }
 
 static tvmb_status failed_check(const tvmb_vm *vm, const uint32_t *pc, const scalar *integers)
@@ -53,27 +69,14 @@ static tvmb_status failed_check(const tvmb_vm *vm, const uint32_t *pc, const sca
                         vm->content->strings[pc[3]], INTEGER(1), relation, INTEGER(2));
 }
 
-static inline tvmb_status call_unless_cancelled(tvmb_vm *vm, frame *current, const uint32_t **pc)
+static inline tvmb_status call_unless_stopped(tvmb_vm *vm, frame *current, const uint32_t **pc)
 {
-    if (is_cancelled(vm))
-        return cancellation();
     tvmb_status status = run_call(vm, current, pc);
-    if (!is_cancelled(vm))
+    if (!must_stop(&vm->stop))
         return status;
     /* Tasks may have been skipped, so neither the outputs nor an error can be believed. */
     tvmb_status_free(status);
-    return cancellation();
-}
-
-static tvmb_status reserve_segment(storage **segment, int64_t size, memory_pool *pool)
-{
-    if (size < 0)
-        return status_error(TVMB_INVALID_ARGUMENT, "a tensor's size is negative or too large");
-    if (!*segment || (*segment)->capacity < size)
-        return pool_renew(pool, size, pool_with_headroom(pool, size), segment);
-    if ((*segment)->filled < size)
-        (*segment)->filled = size;
-    return NULL;
+    return stop_error(&vm->stop);
 }
 
 static tvmb_status read_dimension(const tensor_value *value, uint32_t axis, int64_t *size)
@@ -132,13 +135,12 @@ do_count_up : {
 }
 do_call : {
     const uint32_t *after = pc; /* a copy, so that `pc` can stay in a register */
-    TRY(call_unless_cancelled(vm, current, &after));
+    TRY(call_unless_stopped(vm, current, &after));
     NEXT(after - pc);
 }
 do_callback:
     TRY(run_callback(vm, current, pc + 2, &INTEGER(1)));
-    if (is_cancelled(vm))
-        return cancellation();
+    STOP_IF_ASKED();
     NEXT(4 + pc[3]);
 do_check_equal:
     if (INTEGER(1) != INTEGER(2))
@@ -250,7 +252,7 @@ do_place:
     ATTEMPT(value_place(TENSOR(1), vm->segments[pc[2]], INTEGER(3), TYPE(4), pool));
     NEXT(6 + pc[5]);
 do_allocate:
-    ATTEMPT(value_allocate(TENSOR(1), TYPE(2), pool));
+    ATTEMPT(value_allocate(TENSOR(1), TYPE(2), usual_size(current, pc), pool));
     NEXT(4 + pc[3]);
 do_allocate_output:
     ATTEMPT(allocate_result(&current->results[pc[2]], TENSOR(1), TYPE(3), pool));
@@ -268,10 +270,10 @@ do_release:
     value_release(TENSOR(1), pool);
     NEXT(2);
 do_unshare:
-    ATTEMPT(value_unshare(TENSOR(1), space));
+    ATTEMPT(value_unshare(TENSOR(1), usual_size(current, pc), space));
     NEXT(2);
 do_grow:
-    ATTEMPT(value_grow(TENSOR(1), INTEGER(2), space));
+    ATTEMPT(value_grow(TENSOR(1), INTEGER(2), usual_size(current, pc), space));
     NEXT(3);
 
 do_list_empty:
@@ -280,6 +282,7 @@ do_list_release:
     NEXT(2);
 do_list_copy:
     ATTEMPT(list_copy(LIST(1), LIST(2), pool));
+    STOP_IF_ASKED();
     NEXT(3);
 do_list_take:
     take_list(&LIST(1), &LIST(2), pool);
@@ -292,8 +295,10 @@ do_list_get:
     NEXT(4);
 do_list_insert:
     ATTEMPT(list_insert(LIST(1), INTEGER(2), TENSOR(3), pool));
+    STOP_IF_ASKED();
     NEXT(4);
 do_list_erase:
     ATTEMPT(list_erase(LIST(1), INTEGER(2), pool));
+    STOP_IF_ASKED();
     NEXT(3);
 }

@@ -2,6 +2,7 @@
 #include "vm/list.h"
 
 #include "kernels/base/integer.h"
+#include "kernels/base/machine.h"
 #include "kernels/base/status.h"
 
 #include <inttypes.h>
@@ -15,6 +16,8 @@ enum {
 
 static tvmb_status make_room(tensor_list *list, int64_t length, memory_pool *pool)
 {
+    if (is_good_use(length, list->capacity))
+        list->needed_in = pool_period(pool);
     if (length <= list->capacity)
         return NULL;
     int64_t capacity = int_max(length, int_max(2 * list->capacity, FIRST_CAPACITY));
@@ -56,8 +59,22 @@ void list_free(tensor_list *list, memory_pool *pool)
 {
     list_clear(list, pool);
     pool_refund(pool, list->capacity * ITEM_SIZE);
+    if (list->capacity * ITEM_SIZE >= LARGE_BLOCK)
+        machine_drop_pages(list->items, (size_t)list->capacity * ITEM_SIZE);
     free(list->items);
     *list = (tensor_list){0};
+}
+
+bool list_is_unneeded(const tensor_list *list, const memory_pool *pool)
+{
+    return pool_is_unneeded(pool, list->capacity * ITEM_SIZE, list->needed_in);
+}
+
+tvmb_status list_prepare(tensor_list *list, int64_t length, memory_pool *pool)
+{
+    TRY(make_room(list, length, pool));
+    machine_write_pages(list->items, (size_t)length * ITEM_SIZE);
+    return NULL;
 }
 
 tvmb_status list_copy(tensor_list *to, const tensor_list *from, memory_pool *pool)

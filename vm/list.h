@@ -9,11 +9,15 @@ typedef struct tensor_list {
     tensor_value *items;
     int64_t length;
     int64_t capacity;
+    unsigned needed_in; /* as for storage */
 } tensor_list;
 
 void list_clear(tensor_list *list, memory_pool *pool);
 /* Also gives up the capacity. */
 void list_free(tensor_list *list, memory_pool *pool);
+bool list_is_unneeded(const tensor_list *list, const memory_pool *pool);
+/* Gives an empty list resident room for `length` items. */
+TVMB_MUST_USE tvmb_status list_prepare(tensor_list *list, int64_t length, memory_pool *pool);
 
 TVMB_MUST_USE tvmb_status list_copy(tensor_list *to, const tensor_list *from, memory_pool *pool);
 TVMB_MUST_USE tvmb_status list_get(const tensor_list *list, int64_t position, tensor_value *item,

@@ -18,6 +18,7 @@ typedef struct binding {
     const device *home;
     /* With a stream, an input's copy keeps its block, since work repeats only if addresses do. */
     storage *copy;
+    int64_t usual; /* for a copy, in a prepared function; see pool_take */
 } binding;
 
 /* An axis of an input, among those that carry a symbol. */
@@ -48,6 +49,9 @@ typedef struct frame {
     tensor_list **lists;
     tensor_list *list_bodies;
     call_site **sites; /* by code offset / SHORTEST_CALL; NULL until first run */
+    /* For pool_take, by code offset / SHORTEST_TAKER; NULL unless it has been prepared. */
+    int64_t *usual_sizes;
+    bool is_rehearsal; /* nothing of the caller's is written */
 
     binding *inputs;
     binding *buffers;
@@ -61,7 +65,8 @@ typedef struct frame {
 } frame;
 
 enum {
-    SHORTEST_CALL = 6 /* words */
+    SHORTEST_CALL = 6,  /* words */
+    SHORTEST_TAKER = 2, /* of the instructions that take from the pool */
 };
 
 struct tvmb_vm {
@@ -74,8 +79,11 @@ struct tvmb_vm {
     storage *scratch;
     tvmb_context context;
     bool is_invoking;
-    atomic_bool cancelled;
-    int cpu_threads; /* as asked for; on a GPU, only a call that falls back starts them */
+    unsigned invokes;
+    stop_signal stop;
+    double timeout;      /* of later invokes */
+    unsigned back_edges; /* counted while there is a deadline */
+    int cpu_threads;     /* as asked for; on a GPU, only a call that falls back starts them */
     host_room fallback_room;
 
     tvmb_callback *callback;
@@ -92,6 +100,15 @@ struct tvmb_vm {
 
 /* Fails in host code that an invoke has called, since that still uses its tensors and plans. */
 TVMB_MUST_USE tvmb_status require_idle(const tvmb_vm *vm);
+TVMB_MUST_USE tvmb_status find_frame(const tvmb_vm *vm, const char *name, frame **found);
+TVMB_MUST_USE tvmb_status bind_input(const tvmb_vm *vm, frame *current, size_t index,
+                                     tvmb_tensor *tensor);
+
+/* ---- invoke.c ---- */
+
+/* Starts a public call that makes one invoke or several. A cancel from here on stops them all. */
+TVMB_MUST_USE tvmb_status begin_invokes(tvmb_vm *vm, const char *function, frame **found);
+TVMB_MUST_USE tvmb_status invoke_frame(tvmb_vm *vm, frame *current);
 /* From the bound inputs to the outputs. */
 TVMB_MUST_USE tvmb_status run_function(tvmb_vm *vm, frame *current);
 
@@ -109,6 +126,11 @@ void frame_reset(frame *current, memory_pool *pool);
 void frame_clear_outputs(frame *current);
 /* Has every call site choose and plan afresh. */
 void frame_forget_plans(frame *current);
+size_t frame_site_count(const frame *current);
+/* Starts to keep `usual_sizes`, unless it does already. */
+TVMB_MUST_USE tvmb_status frame_remember_sizes(frame *current);
+/* Ends that, and forgets how large the outputs have been. */
+void frame_forget_sizes(frame *current);
 /* Its lists have been freed. */
 void frame_close(frame *current);
 
@@ -142,9 +164,26 @@ TVMB_MUST_USE tvmb_status deliver_results(frame *current, const uint32_t *regist
 /* Runs the `call` at `*instruction`, and steps past it. */
 TVMB_MUST_USE tvmb_status run_call(tvmb_vm *vm, frame *current, const uint32_t **instruction);
 void call_site_free(call_site *site);
-/* Makes the kernels' scratch at least `size` bytes, and `wanted` if the limit allows. */
-TVMB_MUST_USE tvmb_status reserve_scratch(tvmb_vm *vm, int64_t size, int64_t wanted);
-TVMB_MUST_USE tvmb_status reserve_scratch_for(tvmb_vm *vm, const dispatch *ready);
+/* Allocates now what its plans for other shapes would. `site` may be NULL. */
+TVMB_MUST_USE tvmb_status call_site_prepare(tvmb_vm *vm, call_site *site);
+
+/* ---- reserves.c ---- */
+
+TVMB_MUST_USE tvmb_status reserve_segment(storage **segment, int64_t size, memory_pool *pool);
+TVMB_MUST_USE tvmb_status reserve_scratch(tvmb_vm *vm, size_t bytes);
+
+static inline TVMB_MUST_USE tvmb_status reserve_scratch_for(tvmb_vm *vm, const dispatch *ready)
+{
+    return ready->scratch_size && !ready->fallback ? reserve_scratch(vm, ready->scratch_size)
+                                                   : NULL;
+}
+
+/* Ends a period, and gives back what it did not need. */
+void review_reserves(tvmb_vm *vm);
+/* Frees the segments, the scratch and the lists. */
+void free_reserves(tvmb_vm *vm);
+/* Frees the pool's idle blocks too, and undoes every prepare. */
+void trim_reserves(tvmb_vm *vm);
 
 /* ---- callback.c ---- */
 

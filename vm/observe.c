@@ -9,6 +9,12 @@ typedef struct observed_run {
     const device *home;  /* of its operands */
 } observed_run;
 
+void tvmb_vm_set_observer(tvmb_vm *vm, tvmb_observer *observer, void *state)
+{
+    vm->observer = observer;
+    vm->observer_state = state;
+}
+
 tvmb_status run_observed(tvmb_vm *vm, dispatch *ready, const char *source, size_t instruction)
 {
     /* Naming a workload takes microseconds, which a profile would show between the kernels. */

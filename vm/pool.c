@@ -3,6 +3,7 @@
 #include "vm/pool.h"
 
 #include "kernels/base/integer.h"
+#include "kernels/base/machine.h"
 #include "kernels/base/status.h"
 #include "kernels/base/view.h"
 
@@ -22,6 +23,7 @@ enum {
     MOST_ORDERED = 256,       /* blocks of a size: the keys and values of 128 layers */
     HEADROOM_FACTOR = 3,      /* enough for an image of twice the side */
     MOST_HEADROOM = 64 << 20, /* since address space may be rationed too */
+    ALWAYS_KEPT = 8 << 20,    /* too little to be worth giving back unasked */
 };
 
 /* Far beyond any memory, and low enough that sums of sizes cannot overflow. */
@@ -34,6 +36,8 @@ struct memory_pool {
     int64_t held; /* bytes, whether idle or in use */
     int64_t idle;
     int64_t peak; /* the most in use when a block was made */
+    unsigned period;
+    bool is_pinned;
     uint64_t occupied[CLASS_WORDS];
     pool_item *lists[CLASS_COUNT];
 
@@ -151,11 +155,115 @@ static void free_owned(memory_pool *pool, pool_item *item)
     atomic_fetch_sub_explicit(&pool->references, 1, memory_order_relaxed); /* never the last */
 }
 
+/* For a block that the VM has done with for good. Malloc might keep its pages. */
+static void retire(memory_pool *pool, storage *block)
+{
+    if (pool->home == &host_device && block->capacity >= LARGE_BLOCK)
+        machine_drop_pages(block->data, (size_t)block->capacity);
+    free_owned(pool, &block->item);
+}
+
 static void free_idle(memory_pool *pool, int lowest)
 {
     for (int size_class = lowest; size_class < CLASS_COUNT; size_class++) {
         while (pool->lists[size_class])
             free_owned(pool, pop_idle(pool, size_class));
+    }
+}
+
+/* ---- Giving back ---- */
+
+unsigned pool_period(const memory_pool *pool)
+{
+    return pool->period;
+}
+
+bool pool_is_unneeded(const memory_pool *pool, int64_t size, unsigned needed_in)
+{
+    return size > ALWAYS_KEPT && pool->period - needed_in > 1 && !pool->is_pinned;
+}
+
+/* As find_idle. But an unneeded block that is fed from call to call is never idle at a review, so
+ * it goes when it is next offered for a poor use. */
+static inline storage *find_needed(memory_pool *pool, int64_t size, int lowest, int highest)
+{
+    for (;;) {
+        storage *found = find_idle(pool, lowest, highest);
+        if (!found || !pool_is_unneeded(pool, found->capacity, found->needed_in) ||
+            is_good_use(size, found->capacity))
+            return found;
+        retire(pool, found);
+    }
+}
+
+/* Small blocks count together, so that a million of them are as one large one. */
+static void retire_idle(memory_pool *pool, bool only_unneeded)
+{
+    collect_returned(pool);
+    int64_t spare = 0;
+    int64_t in_heap = 0;
+    for (int size_class = HANDLE_CLASS + 1; size_class < CLASS_COUNT; size_class++) {
+        pool_item *kept = NULL;
+        while (pool->lists[size_class]) {
+            storage *block = (storage *)pop_idle(pool, size_class);
+            int64_t size = block->capacity + (int64_t)sizeof *block;
+            spare += pool_is_unneeded(pool, INT64_MAX, block->needed_in) ? size : 0;
+            if (only_unneeded && !pool_is_unneeded(pool, spare, block->needed_in)) {
+                block->item.next = kept;
+                kept = &block->item;
+                continue;
+            }
+            in_heap += size < LARGE_BLOCK ? size : 0;
+            retire(pool, block);
+        }
+        for (pool_item *next; kept; kept = next) {
+            next = kept->next;
+            push_idle(pool, kept);
+        }
+    }
+    if (in_heap > HOARD_TRIFLE)
+        machine_trim_heap();
+}
+
+bool pool_review(memory_pool *pool)
+{
+    if (pool->is_pinned)
+        return false;
+    pool->period++;
+    if (pool->held <= ALWAYS_KEPT)
+        return false;
+    int64_t before = pool->held;
+    retire_idle(pool, true);
+    if (pool->held < before)
+        pool->peak = pool->held;
+    return true;
+}
+
+void pool_trim(memory_pool *pool)
+{
+    retire_idle(pool, false);
+    pool->peak = 0;
+    pool->is_pinned = false;
+}
+
+void pool_pin(memory_pool *pool)
+{
+    if (!pool->is_pinned)
+        pool_trim(pool);
+    pool->is_pinned = true;
+}
+
+bool pool_is_pinned(const memory_pool *pool)
+{
+    return pool->is_pinned;
+}
+
+void pool_touch(memory_pool *pool)
+{
+    collect_returned(pool);
+    for (int size_class = HANDLE_CLASS + 1; size_class < CLASS_COUNT; size_class++) {
+        for (pool_item *item = pool->lists[size_class]; item; item = item->next)
+            machine_write_pages(((storage *)item)->data, (size_t)class_capacity(size_class));
     }
 }
 
@@ -178,7 +286,8 @@ tvmb_status pool_charge(memory_pool *pool, int64_t size)
     }
     pool->peak = int_max(pool->peak, in_use + size);
     pool->held += size;
-    if (pool->held > int_min(pool->limit, HOARD_FACTOR * pool->peak + HOARD_TRIFLE))
+    bool hoards = !pool->is_pinned && (pool->held - HOARD_TRIFLE) / HOARD_FACTOR > pool->peak;
+    if (hoards || pool->held > pool->limit)
         free_idle(pool, HANDLE_CLASS + 1);
     return NULL;
 }
@@ -188,8 +297,15 @@ void pool_refund(memory_pool *pool, int64_t size)
     pool->held -= size;
 }
 
+int64_t pool_limit(const memory_pool *pool)
+{
+    return pool->limit;
+}
+
 static tvmb_status hand_out(storage *found, int64_t size, storage **block)
 {
+    if (is_good_use(size, found->capacity))
+        found->needed_in = found->item.pool->period;
     atomic_store_explicit(&found->references, 1, memory_order_relaxed);
     atomic_store_explicit(&found->filled, size, memory_order_relaxed);
     *block = found;
@@ -222,7 +338,8 @@ static tvmb_status make_block(memory_pool *pool, int64_t size, int64_t wanted, s
         pool_refund(pool, capacity);
         return device_out_of_memory(pool->home, (size_t)size);
     }
-    *made = (storage){{NULL, pool, size_class}, .data = data, .capacity = capacity};
+    *made = (storage){
+        {NULL, pool, size_class}, .data = data, .capacity = capacity, .needed_in = pool->period};
     atomic_fetch_add_explicit(&pool->references, 1, memory_order_relaxed);
     return hand_out(made, size, block);
 }
@@ -257,12 +374,19 @@ void pool_close(memory_pool *pool)
     release_pool(pool);
 }
 
-tvmb_status pool_take(memory_pool *pool, int64_t size, int64_t wanted, storage **block)
+tvmb_status pool_take(memory_pool *pool, int64_t size, int64_t wanted, int64_t *usual,
+                      storage **block)
 {
-    storage *found = NULL;
-    if (wanted <= LARGEST_BLOCK)
-        found = find_idle(pool, class_of(wanted), CLASS_COUNT - 1);
-    return found ? hand_out(found, size, block) : make_block(pool, size, wanted, block);
+    if (wanted > LARGEST_BLOCK)
+        return make_block(pool, size, wanted, block);
+    if (usual && *usual >= size)
+        wanted = *usual;
+    int lowest = class_of(wanted);
+    storage *found = find_needed(pool, size, lowest, usual ? lowest : CLASS_COUNT - 1);
+    TRY(found ? hand_out(found, size, block) : make_block(pool, size, wanted, block));
+    if (usual)
+        *usual = (*block)->capacity;
+    return NULL;
 }
 
 tvmb_status pool_retake(memory_pool *pool, int64_t size, storage **block)
@@ -273,17 +397,19 @@ tvmb_status pool_retake(memory_pool *pool, int64_t size, storage **block)
     *block = NULL;
     if (kept)
         storage_release(kept, pool);
-    return pool_take(pool, size, size, block);
+    return pool_take(pool, size, size, NULL, block);
 }
 
 tvmb_status pool_take_output(memory_pool *pool, int64_t size, int64_t *largest, storage **block)
 {
     if (size > LARGEST_BLOCK)
         return device_out_of_memory(pool->home, (size_t)size);
+    if (pool->is_pinned)
+        return pool_take(pool, size, size, largest, block);
     int usual = class_of(int_max(size, *largest));
-    storage *found = find_idle(pool, usual, usual + STEPS);
+    storage *found = find_needed(pool, size, usual, usual + STEPS);
     if (!found)
-        found = find_idle(pool, class_of(size), usual);
+        found = find_needed(pool, size, class_of(size), usual);
     TRY(found ? hand_out(found, size, block) : make_block(pool, size, size, block));
     *largest = int_max(size, *largest);
     return NULL;
@@ -292,7 +418,7 @@ tvmb_status pool_take_output(memory_pool *pool, int64_t size, int64_t *largest, 
 void pool_discard(memory_pool *pool, storage *block)
 {
     if (block && storage_is_unique(block))
-        free_owned(pool, &block->item);
+        retire(pool, block);
     else if (block)
         storage_release(block, pool);
 }

@@ -10,6 +10,18 @@
 
 typedef struct memory_pool memory_pool;
 
+enum {
+    LARGE_BLOCK = 128 << 10, /* from here on, a block's pages are worth a system call */
+    /* Memory goes back after a whole period without a good use. To take it again costs a fraction
+     * of one large call, which then comes no more than once in a period. */
+    INVOKES_PER_PERIOD = 32,
+};
+
+static inline bool is_good_use(int64_t size, int64_t capacity)
+{
+    return size >= capacity / 4;
+}
+
 /* The start of anything that a pool recycles. */
 typedef struct pool_item {
     struct pool_item *next;
@@ -23,6 +35,7 @@ typedef struct storage {
     uint8_t *data;
     int64_t capacity;
     _Atomic int64_t filled; /* no tensor owns the bytes from here on, so `grow` may claim them */
+    unsigned needed_in;     /* the period of its last good use */
 } storage;
 
 /* A `limit` of 0 is none. A failure leaves a pool to be closed, or NULL. */
@@ -36,8 +49,9 @@ device_stream *pool_stream(const memory_pool *pool);
 /* Each of these gives a block with one reference, filled to `size`. */
 
 /* The smallest idle block of at least `wanted` bytes, or a new one. It settles for `size` where
- * `wanted` would pass the limit. */
-TVMB_MUST_USE tvmb_status pool_take(memory_pool *pool, int64_t size, int64_t wanted,
+ * `wanted` would pass the limit. In a prepared function, `usual` is not NULL: the block has just
+ * the size `*usual`, which first becomes `wanted` if it is less than `size`. */
+TVMB_MUST_USE tvmb_status pool_take(memory_pool *pool, int64_t size, int64_t wanted, int64_t *usual,
                                     storage **block);
 /* Keeps `*block`, which may be NULL, if it is large enough and has no other user. Otherwise it
  * releases it, and takes another. */
@@ -63,6 +77,22 @@ void pool_give_back(pool_item *item);
 /* Counts host memory that a program can make grow against the limit. */
 TVMB_MUST_USE tvmb_status pool_charge(memory_pool *pool, int64_t size);
 void pool_refund(memory_pool *pool, int64_t size);
+/* INT64_MAX if there is none. */
+int64_t pool_limit(const memory_pool *pool);
+
+unsigned pool_period(const memory_pool *pool);
+/* Whether memory of this size, last put to good use in that period, should go back. */
+bool pool_is_unneeded(const memory_pool *pool, int64_t size, unsigned needed_in);
+/* Starts the next period and frees the idle blocks that are unneeded. False if the pool is pinned,
+ * or holds too little for anything to be. */
+bool pool_review(memory_pool *pool);
+/* Frees the idle blocks, and unpins the pool. */
+void pool_trim(memory_pool *pool);
+/* Starts afresh, unless it is pinned already, and then frees idle blocks only to keep its limit. */
+void pool_pin(memory_pool *pool);
+bool pool_is_pinned(const memory_pool *pool);
+/* Makes the idle blocks of a pool on the host resident. */
+void pool_touch(memory_pool *pool);
 
 static inline void storage_retain(storage *block)
 {

@@ -38,8 +38,8 @@ tvmb_status offer_buffers(frame *current, const workspace *space)
         const tvmb_tensor *buffer = slot->destination->tensor;
         if (buffer)
             TRY(check_apart(current, slot));
-        slot->buffer_is_free = buffer && !slot->parameter->mutated && buffer->view.data &&
-                               slot->destination->home == space->home &&
+        slot->buffer_is_free = buffer && !current->is_rehearsal && !slot->parameter->mutated &&
+                               buffer->view.data && slot->destination->home == space->home &&
                                !overlaps_an_input(current, buffer);
     }
     return NULL;
@@ -174,7 +174,7 @@ tvmb_status deliver_results(frame *current, const uint32_t *registers, const wor
         TRY(prepare_result(current, i, space));
     }
     TRY(workspace_check(space));
-    for (uint32_t i = 0; i < current->result_count; i++)
+    for (uint32_t i = 0; i < current->result_count && !current->is_rehearsal; i++)
         TRY(write_result(&current->results[i], space));
     current->has_outputs = true;
     return NULL;

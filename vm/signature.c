@@ -166,12 +166,12 @@ static bool is_overwritten(const frame *current, const tvmb_tensor *tensor)
     return false;
 }
 
-static tvmb_status take_input_block(binding *bound, bool grows, const workspace *space,
-                                    storage **block)
+static tvmb_status take_input_block(binding *bound, bool grows, int64_t *usual,
+                                    const workspace *space, storage **block)
 {
     int64_t size = view_byte_size(&bound->tensor->view);
     if (grows || !space->stream)
-        return pool_take(space->pool, size, grows ? room_to_grow(size) : size, block);
+        return pool_take(space->pool, size, grows ? room_to_grow(size) : size, usual, block);
     TRY(pool_retake(space->pool, size, &bound->copy));
     storage_retain(bound->copy);
     *block = bound->copy;
@@ -187,9 +187,12 @@ static tvmb_status load_input(const frame *current, uint32_t index, tensor_value
     value->view = tensor->view;
     view_move_axis(&value->view, outer_axis, 0);
     bool dense = outer_axis ? view_is_dense(&value->view) : tensor->dense;
-    if (!dense || bound->home != space->home || !tensor->view.data) {
+    int64_t *usual = current->usual_sizes ? &bound->usual : NULL;
+    /* A cache too short to need a copy must still take the path that was prepared. */
+    bool needs_room = usual && outer_axis && !tensor->block;
+    if (!dense || needs_room || bound->home != space->home || !tensor->view.data) {
         storage *block;
-        TRY(take_input_block(bound, outer_axis > 0, space, &block));
+        TRY(take_input_block(bound, outer_axis > 0, usual, space, &block));
         TRY(value_copy_into(value, block, space, bound->home, &value->view));
     } else if (tensor->block && !is_overwritten(current, tensor)) {
         /* An earlier output brings its storage, so that `grow` can add to it. */

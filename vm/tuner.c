@@ -208,15 +208,15 @@ static double share_done(const tuner *t)
     return least;
 }
 
-static tvmb_status search(tvmb_vm *vm, const char *function, const tvmb_tune_options *options)
+static tvmb_status search(tvmb_vm *vm, frame *current, const tvmb_tune_options *options)
 {
     tuner *t = vm->tuner;
-    TRY(tvmb_vm_invoke(vm, function));
+    TRY(invoke_frame(vm, current));
     t->is_first_invoke = false;
     double done = 0;
     do {
         t->trials = 0;
-        TRY(tvmb_vm_invoke(vm, function));
+        TRY(invoke_frame(vm, current));
         done = t->trials ? fmax(done, share_done(t)) : 1;
         if (options->progress)
             TRY(options->progress(done, options->state));
@@ -258,7 +258,8 @@ static tvmb_status add_records(const tuner *t, const device *home, tvmb_tuning *
 tvmb_status tvmb_vm_tune(tvmb_vm *vm, const char *function, const tvmb_tune_options *options,
                          tvmb_tuning *tuning)
 {
-    TRY(require_idle(vm));
+    frame *tuned;
+    TRY(begin_invokes(vm, function, &tuned));
     tvmb_tune_options given;
     TRY(options_read(&given, sizeof given, options));
     if (given.samples < 0 || given.samples > MAX_SAMPLES)
@@ -268,7 +269,7 @@ tvmb_status tvmb_vm_tune(tvmb_vm *vm, const char *function, const tvmb_tune_opti
     size_t earlier_records = tuning->count;
 
     vm->tuner = &t;
-    tvmb_status status = search(vm, function, &given);
+    tvmb_status status = search(vm, tuned, &given);
     vm->tuner = NULL;
     for (frame *current = vm->frames; current->function; current++)
         frame_forget_plans(current);

@@ -12,7 +12,7 @@
 #define misuse(...) status_error(TVMB_INVALID_MODEL, __VA_ARGS__)
 
 enum {
-    OUTGROWN_BYTES = 128 << 10 /* from here on, a block's pages are worth a system call */
+    COPY_PIECE = 4 << 20, /* a millisecond or two, or ten where each element misses the cache */
 };
 
 static int64_t offset_of(const tensor_value *value)
@@ -118,23 +118,47 @@ void value_adopt(tensor_value *value, storage *block)
     value->block = block;
 }
 
+/* Halves the outermost axis, until a piece is too short to delay a stop. */
+static tvmb_status copy_in_pieces(const workspace *space, tvmb_view to, const device *from_device,
+                                  tvmb_view from)
+{
+    if (must_stop(space->stop))
+        return stop_error(space->stop);
+    if (view_byte_size(&from) <= COPY_PIECE || space->home != &host_device ||
+        from_device != &host_device || from.layout != TVMB_LAYOUT_STRIDED)
+        return transfer(space->queued, &to, from_device, &from);
+
+    int axis = 0;
+    while (from.shape[axis] == 1)
+        axis++;
+    int64_t length = from.shape[axis];
+    int64_t half = length / 2;
+    to.shape[axis] = from.shape[axis] = half;
+    TRY(copy_in_pieces(space, to, from_device, from));
+    to.data = element_address(to.dtype, to.data, half * to.strides[axis]);
+    from.data = element_address(from.dtype, from.data, half * from.strides[axis]);
+    to.shape[axis] = from.shape[axis] = length - half;
+    return copy_in_pieces(space, to, from_device, from);
+}
+
 tvmb_status value_copy_into(tensor_value *to, storage *block, const workspace *space,
                             const device *from_device, const tvmb_view *from)
 {
     tvmb_view copy = view_dense(block->data, from->dtype, from->rank, from->shape);
-    tvmb_status status = transfer(space->queued, &copy, workspace_route(space, from_device), from);
+    tvmb_status status = copy_in_pieces(space, copy, workspace_route(space, from_device), *from);
     value_release(to, space->pool);
     value_adopt(to, block);
     to->view = copy;
     return status;
 }
 
-tvmb_status value_allocate(tensor_value *value, type_operands type, memory_pool *pool)
+tvmb_status value_allocate(tensor_value *value, type_operands type, int64_t *usual,
+                           memory_pool *pool)
 {
     int64_t size;
     storage *block;
     TRY(value_declare(value, type, pool, &size));
-    TRY(pool_take(pool, size, size, &block));
+    TRY(pool_take(pool, size, size, usual, &block));
     value_adopt(value, block);
     return NULL;
 }
@@ -202,7 +226,7 @@ tvmb_status value_view(tensor_value *value, const tensor_value *source, const sc
     return NULL;
 }
 
-tvmb_status value_unshare(tensor_value *value, const workspace *space)
+tvmb_status value_unshare(tensor_value *value, int64_t *usual, const workspace *space)
 {
     TRY(require_dense(value));
     if (value->origin == ORIGIN_POOL && storage_is_unique(value->block))
@@ -210,7 +234,7 @@ tvmb_status value_unshare(tensor_value *value, const workspace *space)
 
     int64_t size = view_byte_size(&value->view);
     storage *block;
-    TRY(pool_take(space->pool, size, size, &block));
+    TRY(pool_take(space->pool, size, size, usual, &block));
     return value_copy_into(value, block, space, space->home, &value->view);
 }
 
@@ -232,27 +256,27 @@ static bool claim_tail(tensor_value *value, int64_t old_size, int64_t new_size)
 
 /* Nothing that grows will fit a large block that it has left. Kept idle, such blocks would hold as
  * much memory as the tensors do. */
-static tvmb_status move_to_larger(tensor_value *value, int64_t size, const workspace *space)
+static tvmb_status move_to_larger(tensor_value *value, int64_t size, int64_t *usual,
+                                  const workspace *space)
 {
     storage *block;
-    TRY(pool_take(space->pool, size, room_to_grow(size), &block));
-    bool on_host = space->home == &host_device;
-    /* Half of a huge page would lie unused behind each of a model's caches. */
-    if (on_host && block->capacity >= (int64_t)HUGE_PAGE_SIZE)
-        machine_prefer_small_pages(block->data + size, (size_t)(block->capacity - size));
+    TRY(pool_take(space->pool, size, room_to_grow(size), usual, &block));
+    if (pool_is_pinned(space->pool))
+        return value_copy_into(value, block, space, space->home, &value->view);
 
-    bool frees = value->origin == ORIGIN_POOL && value->size >= OUTGROWN_BYTES && !space->stream;
+    /* Half of a huge page would lie unused behind each of a model's caches. */
+    if (space->home == &host_device && block->capacity >= (int64_t)HUGE_PAGE_SIZE)
+        machine_prefer_small_pages(block->data + size, (size_t)(block->capacity - size));
+    bool frees = value->origin == ORIGIN_POOL && value->size >= LARGE_BLOCK && !space->stream;
     storage *outgrown = frees ? value->block : NULL;
     if (outgrown)
         storage_retain(outgrown);
     tvmb_status status = value_copy_into(value, block, space, space->home, &value->view);
-    if (on_host && outgrown && storage_is_unique(outgrown))
-        machine_drop_pages(outgrown->data, (size_t)outgrown->capacity);
     pool_discard(space->pool, outgrown);
     return status;
 }
 
-tvmb_status value_grow(tensor_value *value, int64_t length, const workspace *space)
+tvmb_status value_grow(tensor_value *value, int64_t length, int64_t *usual, const workspace *space)
 {
     TRY(require_dense(value));
     if (value->view.rank == 0 || length < value->view.shape[0])
@@ -265,7 +289,7 @@ tvmb_status value_grow(tensor_value *value, int64_t length, const workspace *spa
     TRY(lay_out(&grown, &new_size));
 
     if (!claim_tail(value, old_size, new_size))
-        TRY(move_to_larger(value, new_size, space));
+        TRY(move_to_larger(value, new_size, usual, space));
     grown.data = value->view.data;
     value->view = grown;
     return NULL;

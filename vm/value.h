@@ -5,6 +5,7 @@
 
 #include "kernels/base/dtype.h"
 #include "kernels/base/integer.h"
+#include "kernels/base/stop.h"
 #include "vm/pool.h"
 #include "vm/transfer.h"
 
@@ -35,6 +36,7 @@ typedef struct workspace {
     memory_pool *pool;
     device_stream *stream; /* the pool's; NULL if the device has none */
     const device *queued;  /* `home`, with copies that take their turn among the VM's kernels */
+    stop_signal *stop;
 } workspace;
 
 /* What the VM copies through, to or from a device. */
@@ -90,8 +92,8 @@ void value_borrow(tensor_value *value, value_origin origin, void *memory, int64_
 TVMB_MUST_USE tvmb_status value_copy_into(tensor_value *to, storage *block, const workspace *space,
                                           const device *from_device, const tvmb_view *from);
 
-/* The instructions of the same names. `segment` may be NULL. */
-TVMB_MUST_USE tvmb_status value_allocate(tensor_value *value, type_operands type,
+/* The instructions of the same names. `segment` may be NULL. `usual` is for pool_take. */
+TVMB_MUST_USE tvmb_status value_allocate(tensor_value *value, type_operands type, int64_t *usual,
                                          memory_pool *pool);
 TVMB_MUST_USE tvmb_status value_place(tensor_value *value, storage *segment, int64_t offset,
                                       type_operands type, memory_pool *pool);
@@ -99,8 +101,10 @@ TVMB_MUST_USE tvmb_status value_place(tensor_value *value, storage *segment, int
 TVMB_MUST_USE tvmb_status value_view(tensor_value *value, const tensor_value *source,
                                      const scalar *integers, const uint32_t *words,
                                      memory_pool *pool);
-TVMB_MUST_USE tvmb_status value_unshare(tensor_value *value, const workspace *space);
-TVMB_MUST_USE tvmb_status value_grow(tensor_value *value, int64_t length, const workspace *space);
+TVMB_MUST_USE tvmb_status value_unshare(tensor_value *value, int64_t *usual,
+                                        const workspace *space);
+TVMB_MUST_USE tvmb_status value_grow(tensor_value *value, int64_t length, int64_t *usual,
+                                     const workspace *space);
 
 /* `iread` and `fread`. */
 TVMB_MUST_USE tvmb_status value_read(const tensor_value *value, uint32_t index, bool is_float,

@@ -1,17 +1,10 @@
-/* The public face of the VM: making one, binding tensors, invoking, and lending the outputs. */
+/* The public face of the VM: making one, binding tensors, and lending the outputs. */
 #include "kernels/base/integer.h"
 #include "kernels/registry/registry.h"
 #include "vm/machine.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* A smaller shape may choose a kernel that needs more scratch, which must not cost an allocation
- * once the VM is warm. Kernels size their tiles by the L2 cache, and untouched pages are free. */
-enum {
-    FIRST_SCRATCH_PER_THREAD = 2 << 20,
-    FIRST_SCRATCH_SHARE_OF_LIMIT = 16,
-};
 
 /* ---- Lifetime ---- */
 
@@ -55,15 +48,13 @@ static tvmb_status start(tvmb_vm *vm, const tvmb_vm_options *options)
     vm->cpu_threads = options->threads;
     vm->context = (tvmb_context){
         .threads = vm->space.stream ? 1 : thread_pool_reserve(options->threads),
-        .cancelled = &vm->cancelled,
+        .stop = &vm->stop,
         .stream = vm->space.stream,
     };
-
-    size_t scratch = (size_t)vm->context.threads * FIRST_SCRATCH_PER_THREAD;
-    if (options->memory_limit && options->memory_limit / FIRST_SCRATCH_SHARE_OF_LIMIT < scratch)
-        scratch = options->memory_limit / FIRST_SCRATCH_SHARE_OF_LIMIT;
-    if (scratch >= TENSOR_ALIGNMENT)
-        TRY(reserve_scratch(vm, (int64_t)scratch, (int64_t)scratch));
+    vm->space.stop = &vm->stop;
+    TRY(tvmb_vm_set_timeout(vm, options->timeout));
+    if (!options->memory_limit)
+        TRY(reserve_scratch(vm, 0));
     return open_frames(vm);
 }
 
@@ -91,33 +82,11 @@ tvmb_status tvmb_vm_create(tvmb_executable *executable, const tvmb_vm_options *o
     return status;
 }
 
-/* Gives up the memory that is kept from one invoke to the next. */
-static void drop_reserves(tvmb_vm *vm)
-{
-    memory_pool *pool = vm->space.pool;
-    for (uint32_t i = 0; i < vm->segment_count; i++) {
-        pool_discard(pool, vm->segments[i]);
-        vm->segments[i] = NULL;
-    }
-    pool_discard(pool, vm->scratch);
-    vm->scratch = NULL;
-    vm->context.scratch = NULL;
-    host_room_free(&vm->fallback_room, pool);
-    for (const frame *current = vm->frames; current && current->function; current++) {
-        for (uint32_t i = 0; i < current->function->register_counts[REGISTER_LIST]; i++)
-            list_free(&current->list_bodies[i], pool);
-        for (uint32_t i = 0; i < current->function->input_count; i++) {
-            pool_discard(pool, current->inputs[i].copy);
-            current->inputs[i].copy = NULL;
-        }
-    }
-}
-
 void tvmb_vm_free(tvmb_vm *vm)
 {
     if (!vm)
         return;
-    drop_reserves(vm);
+    free_reserves(vm);
     for (frame *current = vm->frames; current && current->function; current++)
         frame_close(current);
     pool_close(vm->space.pool);
@@ -131,7 +100,7 @@ void tvmb_vm_free(tvmb_vm *vm)
 
 /* ---- Binding ---- */
 
-static tvmb_status unknown_function(const image *content, const char *name)
+NEVER_NULL static tvmb_status unknown_function(const image *content, const char *name)
 {
     text message = {0};
     text_append(&message, "unknown function ");
@@ -142,10 +111,13 @@ static tvmb_status unknown_function(const image *content, const char *name)
     return text_to_error(&message, TVMB_NOT_FOUND);
 }
 
-static frame *find_frame(const tvmb_vm *vm, const char *name)
+tvmb_status find_frame(const tvmb_vm *vm, const char *name, frame **found)
 {
     const image_function *function = executable_find_function(vm->executable, name);
-    return function ? &vm->frames[function - vm->content->functions] : NULL;
+    if (!function)
+        return unknown_function(vm->content, name);
+    *found = &vm->frames[function - vm->content->functions];
+    return NULL;
 }
 
 static tvmb_status check_index(const char *role, size_t index, uint32_t count)
@@ -189,7 +161,7 @@ static bool repeats_elements(const tvmb_view *view)
     return false;
 }
 
-static tvmb_status bind_input(const tvmb_vm *vm, frame *current, size_t index, tvmb_tensor *tensor)
+tvmb_status bind_input(const tvmb_vm *vm, frame *current, size_t index, tvmb_tensor *tensor)
 {
     TRY(check_index("input", index, current->function->input_count));
     const tvmb_parameter *parameter = &current->function->inputs[index];
@@ -225,9 +197,8 @@ static tvmb_status find_output(const frame *current, const char *name, size_t *i
 tvmb_status tvmb_vm_set_input(tvmb_vm *vm, const char *function, const char *name,
                               tvmb_tensor *tensor)
 {
-    frame *current = find_frame(vm, function);
-    if (!current)
-        return unknown_function(vm->content, function);
+    frame *current;
+    TRY(find_frame(vm, function, &current));
     size_t index;
     const image_function *found = current->function;
     TRY(find_parameter("input", found->inputs, found->input_count, name, &index));
@@ -237,18 +208,16 @@ tvmb_status tvmb_vm_set_input(tvmb_vm *vm, const char *function, const char *nam
 tvmb_status tvmb_vm_set_input_at(tvmb_vm *vm, const char *function, size_t index,
                                  tvmb_tensor *tensor)
 {
-    frame *current = find_frame(vm, function);
-    if (!current)
-        return unknown_function(vm->content, function);
+    frame *current;
+    TRY(find_frame(vm, function, &current));
     return bind_input(vm, current, index, tensor);
 }
 
 tvmb_status tvmb_vm_set_output(tvmb_vm *vm, const char *function, const char *name,
                                tvmb_tensor *tensor)
 {
-    frame *current = find_frame(vm, function);
-    if (!current)
-        return unknown_function(vm->content, function);
+    frame *current;
+    TRY(find_frame(vm, function, &current));
     size_t index;
     TRY(find_output(current, name, &index));
     return bind_output(vm, current, index, tensor);
@@ -257,91 +226,12 @@ tvmb_status tvmb_vm_set_output(tvmb_vm *vm, const char *function, const char *na
 tvmb_status tvmb_vm_set_output_at(tvmb_vm *vm, const char *function, size_t index,
                                   tvmb_tensor *tensor)
 {
-    frame *current = find_frame(vm, function);
-    if (!current)
-        return unknown_function(vm->content, function);
+    frame *current;
+    TRY(find_frame(vm, function, &current));
     return bind_output(vm, current, index, tensor);
 }
 
-/* ---- Running ---- */
-
-tvmb_status run_function(tvmb_vm *vm, frame *current)
-{
-    TRY(load_inputs(current, &vm->space));
-    TRY(offer_buffers(current, &vm->space));
-    thread_pool_enter(&vm->context);
-    tvmb_status status = interpret(vm, current);
-    thread_pool_leave(&vm->context);
-    return status;
-}
-
-static tvmb_status run_frame(tvmb_vm *vm, frame *current)
-{
-    vm->is_invoking = true;
-    tvmb_status status =
-        vm->space.stream ? run_function_in_stream(vm, current) : run_function(vm, current);
-    vm->is_invoking = false;
-    frame_reset(current, vm->space.pool);
-    if (!status)
-        return NULL;
-    frame_clear_outputs(current);
-    /* What a call too large for the limit had reserved must not starve the next. */
-    if (tvmb_status_code(status) == TVMB_OUT_OF_MEMORY)
-        drop_reserves(vm);
-    return status;
-}
-
-/* The function named after this one that gives the default values of its inputs, or NULL. */
-static frame *find_defaults(const tvmb_vm *vm, const frame *current)
-{
-    const char *name = current->function->name;
-    size_t length = strlen(name);
-    for (frame *other = vm->frames; other->function; other++) {
-        const char *candidate = other->function->name;
-        if (strncmp(candidate, name, length) == 0 && strcmp(candidate + length, ".defaults") == 0)
-            return other;
-    }
-    return NULL;
-}
-
-static tvmb_status bind_default(tvmb_vm *vm, frame *current, uint32_t input)
-{
-    frame *defaults = find_defaults(vm, current);
-    for (uint32_t i = 0; defaults && i < defaults->function->output_count; i++) {
-        if (strcmp(defaults->function->outputs[i].name, current->function->inputs[input].name) != 0)
-            continue;
-        if (!defaults->has_outputs)
-            TRY(run_frame(vm, defaults));
-        return bind_input(vm, current, input, defaults->outputs[i]);
-    }
-    return NULL;
-}
-
-tvmb_status tvmb_vm_invoke(tvmb_vm *vm, const char *function)
-{
-    TRY(require_idle(vm));
-    atomic_store_explicit(&vm->cancelled, false, memory_order_relaxed);
-    frame *current = find_frame(vm, function);
-    if (!current)
-        return unknown_function(vm->content, function);
-    frame_clear_outputs(current);
-    for (uint32_t i = 0; i < current->function->input_count; i++) {
-        if (!current->inputs[i].tensor && !current->function->inputs[i].mutated)
-            TRY(bind_default(vm, current, i));
-    }
-    return run_frame(vm, current);
-}
-
-void tvmb_vm_set_observer(tvmb_vm *vm, tvmb_observer *observer, void *state)
-{
-    vm->observer = observer;
-    vm->observer_state = state;
-}
-
-void tvmb_vm_cancel(tvmb_vm *vm)
-{
-    atomic_store_explicit(&vm->cancelled, true, memory_order_relaxed);
-}
+/* ---- Outputs ---- */
 
 static tvmb_status require_outputs(const frame *current)
 {
@@ -357,9 +247,8 @@ tvmb_status tvmb_vm_get_outputs(tvmb_vm *vm, const char *function, tvmb_tensor *
 {
     *outputs = NULL;
     *count = 0;
-    frame *current = find_frame(vm, function);
-    if (!current)
-        return unknown_function(vm->content, function);
+    frame *current;
+    TRY(find_frame(vm, function, &current));
     TRY(require_outputs(current));
     *outputs = current->outputs;
     *count = current->function->output_count;
@@ -370,9 +259,8 @@ tvmb_status tvmb_vm_get_output(tvmb_vm *vm, const char *function, const char *na
                                tvmb_tensor **output)
 {
     *output = NULL;
-    frame *current = find_frame(vm, function);
-    if (!current)
-        return unknown_function(vm->content, function);
+    frame *current;
+    TRY(find_frame(vm, function, &current));
     size_t index;
     TRY(find_output(current, name, &index));
     TRY(require_outputs(current));

@@ -153,12 +153,16 @@ static void *find_unpacked(const derived_weights *derived, const tvmb_view *pack
     return NULL;
 }
 
-static tvmb_status add_unpacked(derived_weights *derived, const tvmb_view *packed)
+static tvmb_status add_unpacked(derived_weights *derived, const tvmb_view *packed,
+                                memory_pool *payer)
 {
+    int64_t size = view_byte_size(packed);
+    TRY(pool_charge(payer, size));
     unpacked_constant *copy = malloc(sizeof *copy);
-    void *data = copy ? host_device.allocate(&host_device, (size_t)view_byte_size(packed)) : NULL;
+    void *data = copy ? host_device.allocate(&host_device, (size_t)size) : NULL;
     if (!data) {
         free(copy);
+        pool_refund(payer, size);
         return no_room(&host_device);
     }
     tvmb_view target = row_major(data, packed);
@@ -168,11 +172,13 @@ static tvmb_status add_unpacked(derived_weights *derived, const tvmb_view *packe
     return NULL;
 }
 
-tvmb_status weights_unpacked(derived_weights *derived, const tvmb_view *packed, void **data)
+tvmb_status weights_unpacked(derived_weights *derived, const tvmb_view *packed, memory_pool *payer,
+                             void **data)
 {
     while (!(*data = find_unpacked(derived, packed))) {
         begin_making(derived);
-        tvmb_status status = find_unpacked(derived, packed) ? NULL : add_unpacked(derived, packed);
+        tvmb_status status =
+            find_unpacked(derived, packed) ? NULL : add_unpacked(derived, packed, payer);
         end_making(derived);
         TRY(status);
     }

@@ -5,6 +5,7 @@
 
 #include "kernels/base/device.h"
 #include "loader/image.h"
+#include "vm/pool.h"
 
 #include <stdatomic.h>
 #include <sys/types.h>
@@ -23,8 +24,8 @@ void derived_weights_free(derived_weights *derived);
 TVMB_MUST_USE tvmb_status weights_on_device(derived_weights *derived, const image *content,
                                             uint32_t index, const device *home,
                                             tvmb_view *constant);
-/* The row-major elements of a packed constant. */
+/* The row-major elements of a packed constant. Making them counts against the limit of `payer`. */
 TVMB_MUST_USE tvmb_status weights_unpacked(derived_weights *derived, const tvmb_view *packed,
-                                           void **data);
+                                           memory_pool *payer, void **data);
 
 #endif

@@ -2,7 +2,8 @@
 #ifndef TVMB_KERNELS_BASE_CONTEXT_H
 #define TVMB_KERNELS_BASE_CONTEXT_H
 
-#include <stdatomic.h>
+#include "kernels/base/stop.h"
+
 #include <tvmb/kernel.h>
 
 typedef enum pool_standing {
@@ -14,7 +15,7 @@ typedef enum pool_standing {
 struct tvmb_context {
     void *scratch;
     int threads;                  /* at least 1 */
-    const atomic_bool *cancelled; /* may be NULL */
+    stop_signal *stop;            /* may be NULL */
     uint64_t draws;               /* the random numbers that have been drawn so far */
     struct device_stream *stream; /* NULL unless the device has streams */
     pool_standing standing;

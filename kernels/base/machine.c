@@ -15,6 +15,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
@@ -187,9 +190,45 @@ void machine_drop_pages(void *memory, size_t size)
     advise(memory, size, (size_t)sysconf(_SC_PAGESIZE), MADV_DONTNEED);
 }
 
-double machine_seconds(void)
+void machine_trim_heap(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+/* The offset of the first byte that lies on a later page than the one at `offset`. */
+static size_t next_page(const void *memory, size_t offset)
+{
+    const size_t smallest_page = 4096;
+    return offset + smallest_page - ((uintptr_t)memory + offset) % smallest_page;
+}
+
+void machine_read_pages(const void *memory, size_t size)
+{
+    for (size_t at = 0; at < size; at = next_page(memory, at))
+        (void)((const volatile char *)memory)[at];
+}
+
+void machine_write_pages(void *memory, size_t size)
+{
+    for (size_t at = 0; at < size; at = next_page(memory, at))
+        ((volatile char *)memory)[at] = 0;
+}
+
+static double read_clock(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+double machine_seconds(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+double machine_recent_seconds(void)
+{
+    return read_clock(CLOCK_MONOTONIC_COARSE);
 }

@@ -34,8 +34,15 @@ void machine_prefer_huge_pages(void *memory, size_t size);
 void machine_prefer_small_pages(void *memory, size_t size);
 /* Gives the pages of memory that is about to be freed to the system, which malloc may not do. */
 void machine_drop_pages(void *memory, size_t size);
+/* Does the same for the free parts of malloc's heap, where the C library can. */
+void machine_trim_heap(void);
+/* These make memory resident. The second leaves its contents undefined. */
+void machine_read_pages(const void *memory, size_t size);
+void machine_write_pages(void *memory, size_t size);
 
 /* Since some fixed moment. */
 double machine_seconds(void);
+/* The same clock as of its last tick, a few milliseconds ago. It takes a few nanoseconds. */
+double machine_recent_seconds(void);
 
 #endif

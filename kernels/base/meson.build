@@ -7,6 +7,7 @@ runtime_sources += files(
     'magic.c',
     'narrow.c',
     'status.c',
+    'stop.c',
     'text.c',
     'thread_pool.c',
     'view.c',

@@ -36,7 +36,7 @@ enum {
 typedef struct loop {
     tvmb_task *task;
     void *argument;
-    const atomic_bool *cancelled;
+    stop_signal *stop;
     float_mode mode;
     int threads;
 } loop;
@@ -95,18 +95,13 @@ static bool spin(spinner *state)
     return now < state->deadline;
 }
 
-static bool is_cancelled(const atomic_bool *cancelled)
-{
-    return cancelled && atomic_load_explicit(cancelled, memory_order_relaxed);
-}
-
 static void run_tasks(loop job, int number)
 {
     for (int turn = 0; turn < job.threads; turn++) {
         share *from = &pool.shares[(number + turn) % job.threads];
         while (atomic_load_explicit(&from->next, memory_order_relaxed) < from->end) {
             int64_t index = atomic_fetch_add_explicit(&from->next, 1, memory_order_relaxed);
-            if (is_cancelled(job.cancelled))
+            if (must_stop(job.stop))
                 return;
             if (index < from->end)
                 job.task(job.argument, index, number);
@@ -299,14 +294,14 @@ void tvmb_parallel_for(tvmb_context *context, int64_t count, tvmb_task *task, vo
 {
     int threads = threads_for(context, count);
     if (threads <= 1 || atomic_exchange_explicit(&pool.busy, true, memory_order_acquire)) {
-        for (int64_t index = 0; index < count && !is_cancelled(context->cancelled); index++)
+        for (int64_t index = 0; index < count && !must_stop(context->stop); index++)
             task(argument, index, 0);
         return;
     }
     if (pool.lost)
         start_workers(atomic_exchange(&pool.lost, 0));
     threads = (int)int_min(threads, pool.started + 1);
-    run_loop((loop){task, argument, context->cancelled, float_mode_get(), threads}, count);
+    run_loop((loop){task, argument, context->stop, float_mode_get(), threads}, count);
     atomic_store_explicit(&pool.busy, false, memory_order_release);
 }
 

@@ -148,18 +148,6 @@ static unnamed_values give_named(invocation *call, const runner *function)
     return unnamed;
 }
 
-/* The VM binds such an input by itself. */
-static bool has_default(invocation *call, const runner *function, const tvmb_parameter *input)
-{
-    const char *defaults = arena_format(&call->memory, "%s.defaults", function->function);
-    const tvmb_parameter *output;
-    for (size_t i = 0; (output = tvmb_executable_output(function->executable, defaults, i)); i++) {
-        if (strcmp(output->name, input->name) == 0)
-            return !input->mutated;
-    }
-    return false;
-}
-
 /* Returns the names of the inputs that are still missing, or "". */
 static const char *give_inputs(invocation *call, const runner *function)
 {
@@ -170,7 +158,7 @@ static const char *give_inputs(invocation *call, const runner *function)
         runner_input *input = &function->inputs.at[i];
         if (!input->tensor && used < unnamed.count)
             give_unnamed(call, input, unnamed.at[used++]);
-        input->takes_default = !input->tensor && has_default(call, function, input->parameter);
+        input->takes_default = !input->tensor && input->parameter->has_default;
         if (!input->tensor && !input->takes_default)
             missing = append_name(call, missing, input->parameter->name);
     }

@@ -238,7 +238,7 @@ static void a_busy_pool_is_not_waited_for_and_a_fork_gets_its_own(void **state)
 }
 
 typedef struct cancellation {
-    atomic_bool requested;
+    stop_signal stop;
     atomic_int begun;
 } cancellation;
 
@@ -248,7 +248,7 @@ static void cancel(void *argument, int64_t index, int worker)
     (void)worker;
     cancellation *progress = argument;
     progress->begun++;
-    progress->requested = true;
+    progress->stop.flags = STOP_CANCELLED;
 }
 
 static void cancellation_skips_the_tasks_not_begun(void **state)
@@ -256,7 +256,7 @@ static void cancellation_skips_the_tasks_not_begun(void **state)
     (void)state;
     for (int threads = 1; threads <= THREADS; threads++) {
         cancellation progress = {0};
-        tvmb_context context = {.threads = threads, .cancelled = &progress.requested};
+        tvmb_context context = {.threads = threads, .stop = &progress.stop};
         tvmb_parallel_for(&context, INT64_MAX / 2, cancel, &progress);
         assert_in_range(progress.begun, 1, threads);
         assert_true(runs_each_task_once(threads, MOST_TASKS));

@@ -1,0 +1,49 @@
+/* Tells running work to stop, because it was cancelled or its time is up. No thread watches the
+ * clock: whoever asks reads it. */
+#ifndef TVMB_KERNELS_BASE_STOP_H
+#define TVMB_KERNELS_BASE_STOP_H
+
+#include <stdatomic.h>
+#include <tvmb/runtime.h>
+
+enum {
+    STOP_CANCELLED = 1,
+    STOP_TIMED_OUT = 2,
+    STOP_HAS_DEADLINE = 4,
+};
+
+/* Starts as {0}. Work that nothing can stop pays one load for each question. */
+typedef struct stop_signal {
+    atomic_uint flags;
+    double timeout;
+    double deadline;
+} stop_signal;
+
+static inline unsigned stop_flags(const stop_signal *stop)
+{
+    return atomic_load_explicit(&stop->flags, memory_order_relaxed);
+}
+
+/* Forgets earlier requests. A `timeout` of 0 is none. */
+static inline void stop_reset(stop_signal *stop, double timeout)
+{
+    stop->timeout = timeout;
+    atomic_store_explicit(&stop->flags, timeout > 0 ? STOP_HAS_DEADLINE : 0, memory_order_relaxed);
+}
+
+/* The timeout counts from now. */
+void stop_start_clock(stop_signal *stop);
+
+/* The slow part of `must_stop`. */
+bool stop_is_due(stop_signal *stop);
+
+/* For any thread. Once true, it stays so until a reset. `stop` may be NULL. */
+static inline bool must_stop(stop_signal *stop)
+{
+    return stop && stop_flags(stop) && stop_is_due(stop);
+}
+
+/* The error for work that had to stop. */
+TVMB_MUST_USE tvmb_status stop_error(const stop_signal *stop);
+
+#endif
