@@ -4,15 +4,9 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/tvmb
-<<<<<<< Updated upstream
 # shellcheck disable=SC2034 # for the scripts that source this
 build_packages=(gcc libc6-dev pkg-config libjansson-dev libxxhash-dev libopenblas-dev zlib1g-dev
     python3 python3-pip-whl)
-=======
-# shellcheck disabled_passes=SC2034 # for the scripts that source this
-build_packages=(gcc libc6-dev pkg-config libjansson-dev libxxhash-dev libopenblas-dev python3
-    python3-pip-whl)
->>>>>>> Stashed changes
 
 say() {
     printf '==> %s\n' "$*" >&2
