@@ -1,5 +1,6 @@
 /* Checks the caller's tensors against a function's signature, in the caller's terms, and brings
  * the inputs into their registers. */
+#include "kernels/base/spelling.h"
 #include "loader/disassembler.h"
 #include "vm/machine.h"
 
@@ -21,9 +22,12 @@ tvmb_status find_parameter(const char *role, const tvmb_parameter *parameters, u
             return NULL;
     }
 
+    misspelling word = {name};
+    for (uint32_t i = 0; i < count; i++)
+        misspelling_compare(&word, parameters[i].name);
     text message = {0};
     text_append(&message, "unknown %s ", role);
-    text_append_quoted(&message, name ? name : "");
+    misspelling_print(&message, &word);
     text_append(&message, count ? "; the %ss are " : "; there are no %ss", role);
     for (uint32_t i = 0; i < count; i++)
         append_listed_name(&message, i, parameters[i].name);

@@ -1,5 +1,6 @@
 /* The public face of the VM: making one, binding tensors, and lending the outputs. */
 #include "kernels/base/integer.h"
+#include "kernels/base/spelling.h"
 #include "kernels/registry/registry.h"
 #include "vm/machine.h"
 
@@ -102,9 +103,12 @@ void tvmb_vm_free(tvmb_vm *vm)
 
 NEVER_NULL static tvmb_status unknown_function(const image *content, const char *name)
 {
+    misspelling word = {name};
+    for (uint32_t i = 0; i < content->function_count; i++)
+        misspelling_compare(&word, content->functions[i].name);
     text message = {0};
     text_append(&message, "unknown function ");
-    text_append_quoted(&message, name ? name : "");
+    misspelling_print(&message, &word);
     text_append(&message, "%s", content->function_count ? "; the functions are " : "");
     for (uint32_t i = 0; i < content->function_count; i++)
         append_listed_name(&message, i, content->functions[i].name);

@@ -5,6 +5,7 @@
 #include "compiler/ir/copy.h"
 #include "compiler/passes/passes.h"
 #include "kernels/base/magic.h"
+#include "kernels/base/spelling.h"
 
 #include <string.h>
 
@@ -80,6 +81,21 @@ ir_value *import_input(import_job *job, ir_builder *b, ir_function *function, co
     return ir_add_input(job->module, function, name, &type);
 }
 
+static tvmb_status refuse_override(const ir_module *module, const char *name)
+{
+    misspelling word = {name};
+    for (size_t i = 0; i < module->functions.count; i++) {
+        const ir_region *body = module->functions.at[i]->body;
+        for (size_t j = 0; j < body->parameters.count; j++)
+            misspelling_compare(&word, body->parameters.at[j]->name);
+    }
+    text message = {0};
+    text_append(&message, "the model has no input ");
+    misspelling_print(&message, &word);
+    text_append(&message, ", or it is overridden twice");
+    return text_to_error(&message, TVMB_NOT_FOUND);
+}
+
 static void check_overrides(const import_job *job, bool read)
 {
     for (size_t i = 0; i < job->override_count; i++) {
@@ -89,9 +105,7 @@ static void check_overrides(const import_job *job, bool read)
             status = status_error(TVMB_INVALID_ARGUMENT,
                                   "an override needs a name, and a shape or a value or a literal");
         else if (read && !job->overrides_used[i])
-            status = status_error(TVMB_NOT_FOUND,
-                                  "the model has no input \"%s\", or it is overridden twice",
-                                  override->name);
+            status = refuse_override(job->module, override->name);
         arena_check(&job->module->memory, status);
     }
 }

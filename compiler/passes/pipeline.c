@@ -1,5 +1,6 @@
 /* The passes by name, their usual order, and running a choice of them. */
 #include "compiler/passes/passes.h"
+#include "kernels/base/spelling.h"
 
 #include <string.h>
 
@@ -84,9 +85,12 @@ static const pass *pass_named(ir_module *module, const char *name)
         if (strcmp(name, passes[i].described.name) == 0)
             return &passes[i];
     }
+    misspelling word = {name};
+    for (size_t i = 0; i < COUNT_OF(passes); i++)
+        misspelling_compare(&word, passes[i].described.name);
     text message = {0};
     text_append(&message, "there is no pass ");
-    text_append_quoted(&message, name);
+    misspelling_print(&message, &word);
     for (size_t i = 0; i < COUNT_OF(passes); i++)
         text_append(&message, "%s%s", i ? ", " : "; the passes are ", passes[i].described.name);
     arena_throw(&module->memory, text_to_error(&message, TVMB_NOT_FOUND));

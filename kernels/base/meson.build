@@ -6,6 +6,7 @@ runtime_sources += files(
     'machine.c',
     'magic.c',
     'narrow.c',
+    'spelling.c',
     'status.c',
     'stop.c',
     'text.c',

@@ -15,7 +15,7 @@ kernel_harness = declare_dependency(
     dependencies: [runtime_internals, cmocka])
 
 foreach folder, names : {
-    'base': ['dtype', 'file', 'machine', 'text', 'thread_pool', 'view'],
+    'base': ['dtype', 'file', 'machine', 'spelling', 'text', 'thread_pool', 'view'],
     'ops': ['hostile_calls', 'program', 'rules'],
     'registry': ['registry'],
     'cpu': [

@@ -184,7 +184,7 @@ ONE = floats(1)
     [
         ([ONE], {}, 'input "b"'),
         ([ONE, ONE, ONE], {}, '"main" has 2 inputs, but more were given'),
-        ([ONE], {"c": ONE}, '"main" has no input "c"; it has "a", "b"'),
+        ([ONE], {"c": ONE}, 'unknown input "c"; the inputs are "a", "b"'),
         ([ONE], {"a": ONE}, 'input "a" is given both by position and by name'),
         (
             [ONE, np.ones(1)],
@@ -206,8 +206,10 @@ def test_a_bad_call_says_why_and_the_machine_works_on(vm, positional, named, mes
 
 
 def test_an_unknown_function_lists_the_known_ones(vm):
-    with pytest.raises(tvmb.Error, match='no function "forward"; the executable has "main"'):
+    with pytest.raises(tvmb.Error, match='unknown function "forward"; the functions are "main"'):
         vm["forward"]
+    with pytest.raises(tvmb.Error, match='did you mean "main"'):
+        vm["mian"]
     with pytest.raises(TypeError, match="name first"):
         vm.set_input(ONE, ONE)
 

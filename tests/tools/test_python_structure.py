@@ -87,7 +87,7 @@ def test_set_input_binds_arguments_one_by_one():
         ((X, 2, [IDS]), {}, "must be a dict"),
         ((X, 2, BATCH, 4), {}, "but 4 were given"),
         ((X, 2, BATCH), {"x": X}, "given twice"),
-        ((X, 2, BATCH), {"y": X}, 'has no input "y"'),
+        ((X, 2, BATCH), {"y": X}, 'unknown input "y"'),
         ((X, 2), {}, "missing inputs"),
     ],
 )

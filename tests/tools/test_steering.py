@@ -48,7 +48,7 @@ def test_passes_run_alone_or_are_left_out():
     ]
     assert kernel_calls(tvmb.compile(module(), passes="fuse")) == ["map"]
     assert kernel_calls(tvmb.compile(module(), disabled_passes="fuse")) == ["map", "map"]
-    with pytest.raises(tvmb.Error, match='no pass "fuze"; the passes are tidy, '):
+    with pytest.raises(tvmb.Error, match=r'no pass "fuze" .did you mean "fuse".*are tidy, '):
         module().optimize(disabled_passes=["fuze"])
     with pytest.raises(TypeError, match="'skip'"):
         tvmb.compile(module(), skip="fuse")

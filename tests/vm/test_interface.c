@@ -34,10 +34,11 @@ static void wrong_inputs_are_explained_in_the_callers_terms(void **state)
                  "missing inputs \"ids\", \"mask\"");
     assert_fails(INVOKE(vm, good), TVMB_INVALID_STATE,
                  "missing input \"mask\"; the inputs are \"ids\", \"mask\"");
-    assert_fails(tvmb_vm_set_input(vm, "main", "musk", good), TVMB_NOT_FOUND,
-                 "unknown input \"musk\"; the inputs are \"ids\", \"mask\"");
+    assert_fails(
+        tvmb_vm_set_input(vm, "main", "musk", good), TVMB_NOT_FOUND,
+        "unknown input \"musk\" (did you mean \"mask\"?); the inputs are \"ids\", \"mask\"");
     assert_fails(tvmb_vm_set_input(vm, "man", "ids", good), TVMB_NOT_FOUND,
-                 "unknown function \"man\"; the functions are \"main\"");
+                 "unknown function \"man\" (did you mean \"main\"?); the functions are \"main\"");
     assert_fails(tvmb_vm_set_input_at(vm, "main", 2, good), TVMB_NOT_FOUND, "no input 2");
     assert_fails(INVOKE(vm, tensor_of(TVMB_F64, SHAPE(1, 16, 2), NO_VALUES)), TVMB_INVALID_ARGUMENT,
                  "input \"ids\": the dtype is f64, but must be f32 (got f64[1, 16, 2], expected "

@@ -8,32 +8,24 @@ typedef struct call_side {
     bool is_output;
     const tvmb_parameter *(*parameter)(const tvmb_executable *, const char *function, size_t index);
     tvmb_status (*bind)(tvmb_vm *, const char *function, size_t index, tvmb_tensor *);
+    tvmb_status (*bind_name)(tvmb_vm *, const char *function, const char *name, tvmb_tensor *);
 } call_side;
 
-static const call_side inputs = {"input", false, tvmb_executable_input, tvmb_vm_set_input_at};
-static const call_side outputs = {"output", true, tvmb_executable_output, tvmb_vm_set_output_at};
+static const call_side inputs = {"input", false, tvmb_executable_input, tvmb_vm_set_input_at,
+                                 tvmb_vm_set_input};
+static const call_side outputs = {"output", true, tvmb_executable_output, tvmb_vm_set_output_at,
+                                  tvmb_vm_set_output};
 
 /* ---- Names ---- */
 
-/* Whether `name`, which must be a str, spells `text`. */
-static bool name_is(PyObject *name, const char *text)
+/* The bytes of a str, or NULL if it holds what no name can: a NUL or a lone surrogate. */
+static const char *spelling_of(PyObject *name)
 {
     Py_ssize_t length;
     const char *bytes = PyUnicode_AsUTF8AndSize(name, &length);
     if (!bytes)
-        PyErr_Clear(); /* a lone surrogate names nothing */
-    return bytes && strlen(text) == (size_t)length && memcmp(bytes, text, (size_t)length) == 0;
-}
-
-/* Appends a quoted name to a list such as `"a", "b"`, which is NULL after a failure. */
-static void append_name(PyObject **list, const char *name)
-{
-    if (!*list)
-        return;
-    PyObject *longer =
-        PyUnicode_FromFormat("%U%s\"%s\"", *list, PyUnicode_GetLength(*list) ? ", " : "", name);
-    Py_DECREF(*list);
-    *list = longer;
+        PyErr_Clear();
+    return bytes && strlen(bytes) == (size_t)length ? bytes : NULL;
 }
 
 bool target_find(PyObject *self, PyObject *name, target *found)
@@ -44,18 +36,15 @@ bool target_find(PyObject *self, PyObject *name, target *found)
         return false;
     }
     const tvmb_executable *executable = found->machine->executable;
-    for (size_t i = 0; (found->function = tvmb_executable_function(executable, i)); i++) {
-        if (name_is(name, found->function)) {
+    const char *wanted = spelling_of(name);
+    for (size_t i = 0; wanted && (found->function = tvmb_executable_function(executable, i)); i++) {
+        if (strcmp(wanted, found->function) == 0) {
             found->calling = PyDict_GetItem(found->machine->callings, name);
             return true;
         }
     }
-    PyObject *known = PyUnicode_FromString("");
-    for (size_t i = 0; tvmb_executable_function(executable, i); i++)
-        append_name(&known, tvmb_executable_function(executable, i));
-    if (known)
-        raise_error(TVMB_NOT_FOUND, "no function \"%U\"; the executable has %U", name, known);
-    Py_XDECREF(known);
+    /* The library's refusal lists the names, and suggests one. */
+    (void)succeeded(tvmb_vm_set_input(found->machine->vm, wanted, NULL, NULL));
     return false;
 }
 
@@ -75,17 +64,12 @@ static size_t count_parameters(target call, const call_side *side)
 static bool find_parameter(target call, const call_side *side, PyObject *name, size_t *index)
 {
     const tvmb_parameter *parameter;
-    for (*index = 0; (parameter = parameter_at(call, side, *index)); ++*index) {
-        if (name_is(name, parameter->name))
+    const char *wanted = spelling_of(name);
+    for (*index = 0; wanted && (parameter = parameter_at(call, side, *index)); ++*index) {
+        if (strcmp(wanted, parameter->name) == 0)
             return true;
     }
-    PyObject *known = PyUnicode_FromString("");
-    for (size_t i = 0; i < *index; i++)
-        append_name(&known, parameter_at(call, side, i)->name);
-    if (known)
-        raise_error(TVMB_NOT_FOUND, "\"%s\" has no %s \"%U\"; it has %U%s", call.function,
-                    side->noun, name, known, *index ? "" : "none");
-    Py_XDECREF(known);
+    (void)succeeded(side->bind_name(call.machine->vm, call.function, wanted, NULL));
     return false;
 }
 
