@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import decoding
+import denormals
 import machine
 import overhead
 import peak
@@ -39,6 +40,7 @@ MEASUREMENTS: dict[str, Callable[[Settings, Path], Result]] = {
     "scaling": peak.measure_scaling,
     "fixed-shapes": shapes.measure_fixed,
     "new-shapes": shapes.measure_new_shapes,
+    "denormals": denormals.measure_denormals,
     "linear-c": overhead.measure_linear_from_c,
     "first-result": startup.measure_first_result,
     "library": startup.measure_library,
@@ -51,7 +53,7 @@ GROUPS = {
     "held-out": list(HELD_OUT),
     "quantised": list(QUANTISED),
     "decoding": list(decoding.MODELS),
-    "peak": ["products", "products-avx2", "scaling"],
+    "peak": ["products", "products-avx2", "scaling", "denormals"],
     "shapes": ["fixed-shapes", "new-shapes"],
     "embedding": ["linear", "linear-c", "first-result", "library", "serving"],
     "others": [*(name for name in OTHERS if name != "linear"), "minilm-compile", "minilm-load"],

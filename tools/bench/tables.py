@@ -145,6 +145,10 @@ def cases(results: Results, name: str, header: list[str], cells: Callable[[Any],
     return ""
 
 
+def _pair(case: Any) -> list[str]:
+    return [*map(duration, case["seconds"].values()), f"{case['ratio']:.3f}"]
+
+
 def peak(results: Results) -> Iterator[str]:
     for name in ("products", "products-avx2"):
         yield cases(results, name, ["GFLOP/s", "FMA loop", "share"], against_probe)
@@ -154,15 +158,11 @@ def peak(results: Results) -> Iterator[str]:
         ["tvmb", "FMA loop", "share"],
         lambda case: [f"{case['gain']:.2f}", f"{case['fma_gain']:.2f}", f"{case['share']:.0%}"],
     )
+    yield cases(results, "denormals", ["ordinary", "denormal", "median ratio"], _pair)
 
 
 def shapes(results: Results) -> Iterator[str]:
-    yield cases(
-        results,
-        "fixed-shapes",
-        ["dynamic", "fixed", "median ratio"],
-        lambda case: [*map(duration, case["seconds"].values()), f"{case['ratio']:.3f}"],
-    )
+    yield cases(results, "fixed-shapes", ["dynamic", "fixed", "median ratio"], _pair)
     yield cases(
         results,
         "new-shapes",

@@ -1,9 +1,13 @@
 /* softmax and norm of f32, a row at a time: its later passes find it in cache. */
+#include "kernels/base/float_mode.h"
 #include "kernels/base/view.h"
 #include "kernels/cpu/simd_math.h"
 #include "kernels/cpu/tasks.h"
 #include "kernels/cpu/vector/folds.h"
 #include "kernels/cpu/vector/table.h"
+
+/* Beside this, a square that is flushed to zero is less than a rounding error. */
+#define LEAST_EPSILON_TO_FLUSH 1e-30
 
 static bool supports_f32(const tvmb_call *call)
 {
@@ -15,12 +19,14 @@ static int64_t row_length(const tvmb_call *call)
     return call->inputs[0]->shape[call->inputs[0]->rank - 1];
 }
 
-static void for_each_row(const tvmb_call *call, int64_t cost, range_task *task,
+static void for_each_row(const tvmb_call *call, int64_t cost, bool flushes, range_task *task,
                          tvmb_context *context)
 {
     int64_t length = row_length(call);
+    float_mode mode = flushes ? float_mode_flush_denormals() : float_mode_get();
     parallel_ranges(context, view_element_count(call->inputs[0]) / length,
                     (length + 4 * SCALAR_COST) * cost, task, (void *)call);
+    float_mode_set(mode);
 }
 
 /* A row, and what its terms are made with. The offset comes in two parts, because the mean of large
@@ -94,7 +100,7 @@ static void softmax_rows(void *argument, int64_t begin, int64_t end, int worker)
 static tvmb_status run_softmax(const tvmb_call *call, const void *plan, tvmb_context *context)
 {
     (void)plan;
-    for_each_row(call, 4, softmax_rows, context);
+    for_each_row(call, 4, true, softmax_rows, context);
     return NULL;
 }
 
@@ -144,7 +150,8 @@ static void norm_rows(void *argument, int64_t begin, int64_t end, int worker)
 static tvmb_status run_norm(const tvmb_call *call, const void *plan, tvmb_context *context)
 {
     (void)plan;
-    for_each_row(call, 2, norm_rows, context);
+    const norm_attributes *attributes = call->attributes;
+    for_each_row(call, 2, attributes->epsilon >= LEAST_EPSILON_TO_FLUSH, norm_rows, context);
     return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* Channels-last pooling of f32, and the maximum of 8-bit codes, over up to three spatial axes, with
  * a vector across the channels. */
 #include "kernels/base/element.h"
+#include "kernels/base/float_mode.h"
 #include "kernels/base/view.h"
 #include "kernels/cpu/pool_taps.h"
 #include "kernels/cpu/vector/folds.h"
@@ -164,8 +165,12 @@ static tvmb_status run(const tvmb_call *call, const void *plan, tvmb_context *co
 {
     (void)plan;
     const tvmb_view *output = call->outputs[0];
+    /* A mean is a convolution. The others do no arithmetic that denormals slow. */
+    bool is_mean = ((const pool_attributes *)call->attributes)->kind == REDUCE_MEAN;
+    float_mode mode = is_mean ? float_mode_flush_denormals() : float_mode_get();
     parallel_ranges(context, view_element_count(output) / output->shape[output->rank - 1],
                     pool_pixel_cost(call), pool_pixels, (void *)call);
+    float_mode_set(mode);
     return NULL;
 }
 
