@@ -4,4 +4,4 @@ subdir('frontends')
 subdir('passes')
 subdir('codegen')
 
-compiler_sources += files('api.c', 'tuning_file.c')
+compiler_sources += files('api.c', 'combine.c', 'tuning_file.c')

@@ -7,6 +7,7 @@
 #include "kernels/registry/registry.h"
 #include "loader/disassembler.h"
 #include "loader/reader.h"
+#include "vm/content.h"
 #include "vm/transfer.h"
 #include "vm/weights.h"
 
@@ -191,6 +192,12 @@ tvmb_status executable_unpacked(tvmb_executable *executable, const tvmb_view *pa
 }
 
 /* ---- Questions ---- */
+
+const void *executable_content(const tvmb_executable *executable, size_t *size)
+{
+    *size = executable->file.size;
+    return executable->file.data;
+}
 
 const image *executable_image(const tvmb_executable *executable)
 {

@@ -16,10 +16,12 @@ typedef struct translation {
 
 typedef struct copier {
     const ir_module *original;
+    ir_module *copy;
     dim_table *dims;
     ir_value **values;         /* by the original's id */
     translation *translations; /* by the original's dim_index */
     uint64_t generation;
+    bool is_only_function;
 } copier;
 
 static void bind_symbol(copier *c, dim symbol, dim value)
@@ -150,7 +152,7 @@ static void copy_check(copier *c, ir_builder *b, const ir_node *node)
     ir_check(b, &check, node->message);
 
     /* Functions share their symbols, and a region may not run. */
-    bool always_runs = b->depth == 0 && c->original->functions.count == 1;
+    bool always_runs = b->depth == 0 && c->is_only_function;
     if (always_runs && check.relation == RELATION_AT_MOST && dim_is_constant(check.left))
         dim_assume_at_least(b->dims, check.right, check.left);
 }
@@ -275,10 +277,10 @@ static void bind_input(copier *c, ir_builder *b, const ir_function *function,
     c->values[input->id] = constant;
 }
 
-static void copy_function(copier *c, ir_module *module, const ir_function *original,
+static void copy_function(copier *c, ir_function *function, const ir_function *original,
                           const ir_bindings *bindings)
 {
-    ir_function *function = ir_add_function(module, original->name);
+    ir_module *module = c->copy;
     ir_builder b = ir_builder_at_end(module, function->body);
     const ir_region *body = original->body;
     memset(c->translations, 0, c->original->dims.expressions.count * sizeof *c->translations);
@@ -302,21 +304,55 @@ static void release_module(void *module)
     tvmb_module_release(module);
 }
 
-void ir_module_copy(ir_module *copy, const ir_module *original, const ir_bindings *bindings)
+static copier begin_copy(ir_module *copy, const ir_module *original)
 {
     ir_module *shared = (ir_module *)original;
     atomic_fetch_add(&shared->references, 1);
     arena_defer(&copy->memory, release_module, shared);
-
-    copier c = {
+    return (copier){
         .original = original,
+        .copy = copy,
         .dims = &copy->dims,
         .values = ARENA_NEW(&copy->memory, ir_value *, original->value_count),
         .translations = ARENA_NEW(&copy->memory, translation, original->dims.expressions.count),
         .generation = 1,
     };
+}
+
+static void reserve_symbols(dim_table *dims, const dim_table *original, const ir_value *input)
+{
+    for (int axis = 0; axis < input->rank; axis++) {
+        if (!dim_is_constant(input->shape[axis]))
+            dim_symbol(dims, dim_expression_of(original, input->shape[axis])->name);
+    }
+}
+
+void ir_reserve_symbols(ir_module *copy, const ir_module *original)
+{
+    for (size_t i = 0; i < original->functions.count; i++) {
+        const ir_region *body = original->functions.at[i]->body;
+        for (size_t j = 0; j < body->parameters.count; j++)
+            reserve_symbols(&copy->dims, &original->dims, body->parameters.at[j]);
+    }
+}
+
+void ir_copy_functions(ir_module *copy, const ir_module *original, const char *const *names)
+{
+    copier c = begin_copy(copy, original);
     for (size_t i = 0; i < original->functions.count; i++)
-        copy_function(&c, copy, original->functions.at[i], bindings);
+        copy_function(&c, ir_add_function(copy, names[i]), original->functions.at[i], NULL);
+}
+
+void ir_module_copy(ir_module *copy, const ir_module *original, const ir_bindings *bindings)
+{
+    copier c = begin_copy(copy, original);
+    c.is_only_function = original->functions.count == 1;
+    if (!c.is_only_function)
+        ir_reserve_symbols(copy, original);
+    for (size_t i = 0; i < original->functions.count; i++) {
+        const ir_function *function = original->functions.at[i];
+        copy_function(&c, ir_add_function(copy, function->name), function, bindings);
+    }
     for (size_t i = 0; i < original->metadata.count; i++)
         ir_add_metadata(copy, original->metadata.at[i].key, original->metadata.at[i].value);
 }

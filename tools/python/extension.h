@@ -1,5 +1,5 @@
-/* What the files of the Python extension share. It uses only Python's stable ABI and tvmb's public
- * API. A function that returns NULL or false has set a Python exception. */
+/* What the files of the Python extension share. It uses only Python's stable ABI. A function that
+ * returns NULL or false has set a Python exception. */
 #ifndef TOOLS_PYTHON_EXTENSION_H
 #define TOOLS_PYTHON_EXTENSION_H
 

@@ -75,11 +75,30 @@ PyType_Spec function_spec = {"tvmb.Function", sizeof(function_object), 0,
 
 /* ---- The machine ---- */
 
+/* The subclass keeps the calls of save_function. Any other name leaves the exception as it is. */
+static PyObject *find_saved_call(PyObject *self, PyObject *name)
+{
+    if (!PyUnicode_Check(name))
+        return NULL;
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyObject *call = PyObject_CallMethod(self, "_saved_call", "(O)", name);
+    if (call == Py_None) {
+        Py_DECREF(call);
+        PyErr_Restore(type, error, traceback);
+        return NULL;
+    }
+    Py_XDECREF(type);
+    Py_XDECREF(error);
+    Py_XDECREF(traceback);
+    return call;
+}
+
 static PyObject *machine_subscript(PyObject *self, PyObject *name)
 {
     target call;
     if (!target_find(self, name, &call))
-        return NULL;
+        return find_saved_call(self, name);
     function_object *function = PyObject_New(function_object, function_type);
     if (!function)
         return NULL;

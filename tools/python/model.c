@@ -2,6 +2,9 @@
  * their arguments and keep a module to one thread at a time. Long calls release the GIL. */
 #include "tools/python/extension.h"
 
+#include "compiler/combine.h"
+#include "vm/content.h"
+
 static const char module_name[] = "tvmb.Module";
 static const char executable_name[] = "tvmb.Executable";
 
@@ -207,6 +210,30 @@ static PyObject *module_bind(PyObject *Py_UNUSED(self), PyObject *arguments)
     return handle;
 }
 
+/* Takes two tuples of one length, which is not 0. */
+static PyObject *module_combine(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    PyObject *name_tuple;
+    PyObject *handles;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyTuple_Type, &name_tuple, &PyTuple_Type, &handles))
+        return NULL;
+    size_t count;
+    const char **names = parse_names(name_tuple, &count);
+    if (!names)
+        return NULL;
+    tvmb_module **modules = PyMem_Calloc(count, sizeof(tvmb_module *));
+    bool parsed = modules || PyErr_NoMemory();
+    for (size_t i = 0; parsed && i < count; i++)
+        parsed = to_module(PyTuple_GetItem(handles, (Py_ssize_t)i), &modules[i]);
+    tvmb_module *combined = NULL;
+    tvmb_status status = NULL;
+    if (parsed)
+        WITHOUT_GIL(status = combine_modules(names, modules, count, &combined));
+    PyMem_Free(modules);
+    PyMem_Free((void *)names);
+    return parsed ? module_handle(status, combined) : NULL;
+}
+
 static PyObject *module_equal(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
     tvmb_module *left;
@@ -220,22 +247,54 @@ static PyObject *module_equal(PyObject *Py_UNUSED(self), PyObject *arguments)
 
 /* ---- Executables ---- */
 
-static PyObject *executable_load(PyObject *Py_UNUSED(self), PyObject *arguments)
+/* The handle keeps the bytes only if the executable uses them in place. */
+static PyObject *load_from_buffer(PyObject *source, const tvmb_load_options *options)
 {
-    PyObject *bytes;
-    int is_path;
-    int verify_weights;
-    if (!PyArg_ParseTuple(arguments, "Spp", &bytes, &is_path, &verify_weights))
+    PyObject *view = PyMemoryView_FromObject(source);
+    Py_buffer bytes;
+    if (!view || PyObject_GetBuffer(view, &bytes, PyBUF_SIMPLE) < 0) {
+        Py_XDECREF(view);
         return NULL;
-    const char *source = PyBytes_AsString(bytes);
-    size_t size = (size_t)PyBytes_Size(bytes);
-    tvmb_load_options options = {sizeof options, plugin_registry, verify_weights};
+    }
     tvmb_executable *executable = NULL;
     tvmb_status status;
-    WITHOUT_GIL(status = is_path
-                             ? tvmb_executable_load(source, &options, &executable)
-                             : tvmb_executable_load_memory(source, size, &options, &executable));
-    return executable_handle(status, executable, bytes);
+    size_t size = (size_t)bytes.len;
+    WITHOUT_GIL(status = tvmb_executable_load_memory(bytes.buf, size, options, &executable));
+    bool in_place = !status && executable_content(executable, &size) == bytes.buf;
+    PyObject *handle = executable_handle(status, executable, in_place ? view : NULL);
+    PyBuffer_Release(&bytes);
+    Py_DECREF(view);
+    return handle;
+}
+
+static PyObject *executable_load(PyObject *Py_UNUSED(self), PyObject *arguments)
+{
+    PyObject *source;
+    int is_path;
+    int verify_weights;
+    if (!PyArg_ParseTuple(arguments, "Opp", &source, &is_path, &verify_weights))
+        return NULL;
+    tvmb_load_options options = {
+        .size = sizeof options, .registry = plugin_registry, .verify_weights = verify_weights};
+    if (!is_path)
+        return load_from_buffer(source, &options);
+    const char *path = PyBytes_AsString(source);
+    if (!path)
+        return NULL;
+    tvmb_executable *executable = NULL;
+    tvmb_status status;
+    WITHOUT_GIL(status = tvmb_executable_load(path, &options, &executable));
+    return executable_handle(status, executable, NULL);
+}
+
+static PyObject *executable_span(PyObject *Py_UNUSED(self), PyObject *handle)
+{
+    const tvmb_executable *executable = executable_from_handle(handle);
+    if (!executable)
+        return NULL;
+    size_t size;
+    const void *content = executable_content(executable, &size);
+    return Py_BuildValue("Nn", PyLong_FromVoidPtr((void *)content), (Py_ssize_t)size);
 }
 
 static PyObject *executable_save(PyObject *Py_UNUSED(self), PyObject *arguments)
@@ -329,8 +388,10 @@ PyMethodDef model_functions[] = {
     {"module_print", module_print, METH_O},
     {"module_inputs", module_inputs, METH_VARARGS},
     {"module_bind", module_bind, METH_VARARGS},
+    {"module_combine", module_combine, METH_VARARGS},
     {"module_equal", module_equal, METH_VARARGS},
     {"executable_load", executable_load, METH_VARARGS},
+    {"executable_span", executable_span, METH_O},
     {"executable_save", executable_save, METH_VARARGS},
     {"executable_disassemble", executable_disassemble, METH_O},
     {"executable_functions", executable_functions, METH_O},

@@ -18,6 +18,7 @@ from tvmb._kernels import Kernel, KernelRun, kernels, load_plugin
 from tvmb._module import Module, from_json, from_onnx
 from tvmb._passes import Pass, Product, passes
 from tvmb._stablehlo import from_stablehlo
+from tvmb._timing import Timing
 from tvmb._tuning import TuningRecords
 
 __version__ = _core.version
@@ -35,6 +36,7 @@ __all__ = [
     "Product",
     "Signature",
     "Tensor",
+    "Timing",
     "TuningRecords",
     "VirtualMachine",
     "compare",

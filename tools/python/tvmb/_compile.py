@@ -11,7 +11,7 @@ from typing import IO, Any, Unpack
 
 from tvmb._error import Error
 from tvmb._executable import Executable
-from tvmb._module import Module, read_any
+from tvmb._module import Module, combine, read_any
 from tvmb._passes import PassOptions
 from tvmb._paths import Path
 from tvmb._stablehlo import from_stablehlo, is_stablehlo, refuse_unlowered
@@ -76,9 +76,22 @@ def _module_of(
             f"a {type(model).__name__} takes no example inputs or dynamic_shapes; "
             "opt_level goes by keyword"
         )
+    if isinstance(model, Mapping):
+        return combine({name: _function_of(name, part) for name, part in model.items()})
     if is_stablehlo(model):
         return from_stablehlo(model)
     return model if isinstance(model, Module) else read_any(model)
+
+
+def _function_of(name: object, model: object) -> Module:
+    if not isinstance(name, str) or not name:
+        raise TypeError(f"a dict of models needs a function's name for each, not {name!r}")
+    try:
+        return _module_of(model, None, None, None)
+    except Error as error:
+        raise Error(f'model "{name}": {error}', error.code) from None
+    except TypeError as error:
+        raise TypeError(f'model "{name}": {error}') from None
 
 
 def compile(
@@ -93,6 +106,8 @@ def compile(
     **options: Unpack[PassOptions],
 ) -> Executable:
     """Compiles a `Module`, or a model in any form that a front end reads.
+
+    A dict of them gives one executable with a function for each key, and equal weights only once.
 
     A PyTorch module or function is exported with the examples `args` and `kwargs`, and with
     `dynamic_shapes`. `example_inputs` is TorchScript's name for `args`.

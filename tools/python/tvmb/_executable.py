@@ -1,15 +1,20 @@
 """Compiled models, and the virtual machine that runs them."""
 
+import functools
+import os
+import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, SupportsInt
+from typing import Any, Self, SupportsIndex, SupportsInt
 
 from tvmb import _core
 from tvmb._calling import Calling
 from tvmb._error import Error
 from tvmb._kernels import KernelRun, kernel_run
 from tvmb._paths import Bytes, Path, encode_path, encode_source
+from tvmb._pickling import Origin, content_of, header_of, origin_of
 from tvmb._structure import read_assumptions, read_structure
+from tvmb._timing import Timing, measure
 from tvmb._tuning import TuningRecords, records_for
 
 
@@ -48,12 +53,16 @@ def _parameters(rows: "list[_core._Parameter]") -> tuple[Parameter, ...]:
 
 
 class Executable:
-    """A compiled model, from `compile` or `load`. It is immutable, and threads may share it."""
+    """A compiled model, from `compile` or `load`. It is immutable, and threads may share it.
 
-    __slots__ = ("__weakref__", "_handle")
+    It pickles as its path while the file that it was loaded from is unchanged, else as its bytes.
+    """
 
-    def __init__(self, handle: "_core._ExecutableHandle") -> None:
+    __slots__ = ("__weakref__", "_handle", "_origin")
+
+    def __init__(self, handle: "_core._ExecutableHandle", origin: Origin | None = None) -> None:
         self._handle = handle
+        self._origin = origin
 
     @property
     def functions(self) -> dict[str, Signature]:
@@ -93,6 +102,20 @@ class Executable:
         """The constants and bytecode as text."""
         return _core.executable_disassemble(self._handle)
 
+    def __bytes__(self) -> bytes:
+        """What `save` would write."""
+        return bytes(content_of(self._handle))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        if self._origin and self._origin.is_intact():
+            return load_unchanged, tuple(self._origin)
+        if int(protocol) < 5:
+            return load_in_place, (bytes(self),)
+        return load_in_place, (pickle.PickleBuffer(content_of(self._handle)),)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
     def __repr__(self) -> str:
         functions = "; ".join(f"{name}{signature}" for name, signature in self.functions.items())
         return f"<tvmb.Executable {functions}>"
@@ -100,7 +123,24 @@ class Executable:
 
 def load(source: Path | Bytes, *, verify_weights: bool = False) -> Executable:
     """Maps a .tvmb file, or takes its bytes. `verify_weights` checksums the weights too."""
-    return Executable(_core.executable_load(*encode_source(source), verify_weights))
+    encoded, is_path = encode_source(source)
+    handle = _core.executable_load(encoded, is_path, verify_weights)
+    return Executable(handle, origin_of(handle, encoded) if is_path else None)
+
+
+# Pickles name the next two functions, so they keep their names and their module.
+
+
+def load_unchanged(path: bytes, header: bytes) -> Executable:
+    handle = _core.executable_load(path, True, False)
+    if header_of(handle) != header:
+        raise Error(f"{os.fsdecode(path)} has changed since it was pickled", "invalid_model")
+    return Executable(handle, Origin(path, header))
+
+
+def load_in_place(content: bytes | memoryview) -> Executable:
+    """Bytes that are aligned to 64, such as those in shared memory, are not copied."""
+    return Executable(_core.executable_load(content, False, False))
 
 
 class VirtualMachine(_core.Machine):
@@ -114,9 +154,10 @@ class VirtualMachine(_core.Machine):
     their operands, and `graphs` lets runs of calls that repeat be replayed as CUDA graphs.
     """
 
-    __slots__ = ("__weakref__", "_callback", "_executable")
+    __slots__ = ("__weakref__", "_callback", "_executable", "_saved")
     _callback: Callable[..., SupportsInt | None] | None
     _executable: Executable  # which thereby stays in the cache of `compile`
+    _saved: dict[str, tuple[str, tuple[object, ...], dict[str, object]]]
 
     def __new__(
         cls,
@@ -155,12 +196,63 @@ class VirtualMachine(_core.Machine):
             graphs,
         )
         self._executable = executable
+        self._saved = {}
         for function, calling in callings.items():
             if source := calling.state_function:
                 self.invoke(source)
                 names = (output.name for output in executable.functions[source].outputs)
                 self.set_input(function, **{name: self.get_output(source, name) for name in names})
         return self
+
+    def save_function(self, function: str, name: str, /, *inputs: object, **named: object) -> None:
+        """Has `vm[name]()` call a function with these arguments, which are not copied."""
+        if name in self._executable.functions:
+            raise Error(f'the executable already has a function "{name}"')
+        if function in self._saved:
+            raise Error(f'"{function}" is a saved call, and not a function of the executable')
+        _ = self[function]  # which fails if there is none
+        self._saved[name] = function, inputs, named
+
+    def _saved_call(self, name: str) -> Callable[..., Any] | None:
+        """Made at each use, since a `Function` that the machine kept would keep it alive."""
+        if name not in self._saved:
+            return None
+        function, inputs, named = self._saved[name]
+        return functools.partial(self[function], *inputs, **named)
+
+    def time_evaluator(
+        self,
+        function: str = "main",
+        /,
+        *,
+        number: int = 10,
+        repeat: int = 1,
+        min_repeat_ms: float = 0,
+    ) -> Callable[..., Timing]:
+        """A function that times this one on the arguments that it is given, or on those bound.
+
+        After one call that is not timed, each of `repeat` results is the mean of `number` invokes,
+        or of more if those take less than `min_repeat_ms`.
+        """
+        if number < 1 or repeat < 1 or not 0 <= min_repeat_ms < float("inf"):
+            raise Error("number and repeat must be at least 1, and min_repeat_ms at least 0")
+        call = self[function]
+        invoked = self._saved[function][0] if function in self._saved else function
+
+        def run(count: int) -> None:
+            for _ in range(count):
+                self.invoke(invoked)
+            self.synchronize()
+
+        def evaluate(*inputs: object, **named: object) -> Timing:
+            if inputs or named or invoked != function:
+                call(*inputs, **named)
+            else:
+                self.invoke(function)
+            self.synchronize()
+            return measure(run, number, repeat, min_repeat_ms / 1000)
+
+        return evaluate
 
     def set_callback(self, callback: Callable[..., SupportsInt | None] | None, /) -> None:
         """Has each `callback` node of the model call this, with host copies of its operands.

@@ -6,11 +6,13 @@ import os
 import re
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, Protocol, TypeAlias, Unpack, runtime_checkable
 from weakref import WeakValueDictionary
 
 from tvmb import _core
 from tvmb._core import Tensor
+from tvmb._error import Error
 from tvmb._executable import Executable
 from tvmb._kernels import registry_key
 from tvmb._passes import PassOptions, encode_options
@@ -109,6 +111,20 @@ class Module:
         first, second = sorted((self, other), key=id)
         with first._lock, second._lock:
             return _core.module_equal(self._handle, other._handle)
+
+
+def combine(modules: Mapping[str, Module]) -> Module:
+    """One module, in which each of these has its `main` under its own name."""
+    if not modules:
+        raise Error("there is no model to compile")
+    first, *others = parts = list(modules.values())
+    if any(other._registry != first._registry for other in others):
+        raise Error("these models were read with different plug-ins; load all of those first")
+    with ExitStack() as locks:
+        for part in sorted(parts, key=id):
+            locks.enter_context(part._lock)
+        handles = tuple(part._handle for part in parts)
+        return Module(_core.module_combine(tuple(modules), handles), first)
 
 
 def _shape_override(name: str, shape: str | Sequence[int | str]) -> "_core._Override":
