@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import tvmb
 from onnx_graph import Graph
 from rounds import Result, Settings, median_ratio
