@@ -1,15 +1,9 @@
 /* Prints an image, an instruction to a line. Constant registers appear as what they hold. */
 #include "loader/disassembler.h"
+#include "kernels/base/escape.h"
 #include "kernels/base/narrow.h"
 
 #include <inttypes.h>
-
-/* A name from the model, unquoted, with anything that a terminal would obey replaced. */
-static void print_plain(text *out, const char *string)
-{
-    for (; *string; string++)
-        text_append(out, "%c", (unsigned char)*string < ' ' || *string == 0x7f ? '?' : *string);
-}
 
 void parameter_print_type(text *out, const tvmb_parameter *parameter)
 {
@@ -19,7 +13,8 @@ void parameter_print_type(text *out, const tvmb_parameter *parameter)
         if (parameter->shape[axis] >= 0)
             text_append(out, "%" PRId64, parameter->shape[axis]);
         else
-            print_plain(out, *parameter->dimensions[axis] ? parameter->dimensions[axis] : "?");
+            text_append_escaped(out,
+                                *parameter->dimensions[axis] ? parameter->dimensions[axis] : "?");
     }
     text_append(out, "]");
 }

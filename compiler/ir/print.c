@@ -1,5 +1,6 @@
 /* The readable form of a module. Values are numbered as they appear, so equal graphs read alike. */
 #include "compiler/ir/node.h"
+#include "kernels/base/escape.h"
 #include "kernels/base/narrow.h"
 
 #include <inttypes.h>
@@ -16,6 +17,17 @@ typedef struct printer {
     uint32_t count;
 } printer;
 
+/* A formula holds its symbols' names as they are, so that it can be read back. */
+static void print_dim(text *out, dim value, const void *dims)
+{
+    text formula = {0};
+    dim_print_briefly(&formula, dims, value);
+    out->failed |= formula.failed;
+    if (formula.characters)
+        text_append_escaped(out, formula.characters);
+    free(formula.characters);
+}
+
 void ir_print_type(text *out, const dim_table *dims, const ir_value *value)
 {
     text_append(out, "%s%s", value->is_list ? "list of " : "", tvmb_dtype_name(value->dtype));
@@ -24,7 +36,7 @@ void ir_print_type(text *out, const dim_table *dims, const ir_value *value)
     text_append(out, "[");
     for (int axis = 0; axis < value->rank; axis++) {
         text_append(out, "%s", axis ? ", " : "");
-        dim_print_briefly(out, dims, value->shape[axis]);
+        print_dim(out, value->shape[axis], dims);
     }
     text_append(out, "]");
 }
@@ -89,11 +101,6 @@ static void print_definitions(printer *p, ir_value *const *values, size_t count,
         text_append(p->out, ": ");
         ir_print_type(p->out, &p->module->dims, values[i]);
     }
-}
-
-static void print_dim(text *out, dim value, const void *dims)
-{
-    dim_print_briefly(out, dims, value);
 }
 
 static void print_region(printer *p, const ir_region *region, int depth, const char *ending);

@@ -2,6 +2,7 @@ runtime_sources += files(
     'copy.c',
     'device.c',
     'dtype.c',
+    'escape.c',
     'file.c',
     'machine.c',
     'magic.c',

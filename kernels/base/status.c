@@ -1,5 +1,8 @@
-/* Errors: a code and a message in one allocation. */
+/* Errors: a code and a message in one allocation. A message is one line of printable UTF-8,
+ * whatever the names and paths in it hold. */
 #include "kernels/base/status.h"
+
+#include "kernels/base/escape.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,7 +33,13 @@ tvmb_status status_error_list(tvmb_code code, const char *format, va_list argume
     char *message = (char *)(status + 1);
     vsnprintf(message, (size_t)length + 1, format, arguments);
     *status = (struct tvmb_error){code, message};
-    return status;
+    if (is_printable(message))
+        return status;
+
+    text escaped = {0};
+    text_append_escaped(&escaped, message);
+    free(status);
+    return text_to_error(&escaped, code);
 }
 
 tvmb_status status_error(tvmb_code code, const char *format, ...)

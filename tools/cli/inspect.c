@@ -1,4 +1,5 @@
 /* `tvmb inspect`: shows the signatures, metadata and bytecode of a .tvmb file. */
+#include "kernels/base/escape.h"
 #include "kernels/registry/registry.h"
 #include "tools/cli/command.h"
 
@@ -23,8 +24,10 @@ static void print_shape(invocation *call, const tvmb_parameter *parameter, bool 
         text_append(&call->out, "%s", axis ? ", " : "");
         if (!formula)
             text_append(&call->out, "%" PRId64, parameter->shape[axis]);
+        else if (as_json)
+            text_append_quoted(&call->out, formula);
         else
-            text_append(&call->out, "%s", as_json ? quoted(&call->memory, formula) : formula);
+            text_append_escaped(&call->out, formula);
     }
     text_append(&call->out, "]");
 }

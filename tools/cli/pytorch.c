@@ -101,8 +101,10 @@ const char *translate_exported_program(invocation *call, strings outputs)
     const char *printed = read_log(call, log);
     if (status == EXIT_REFUSED)
         fail(call, "%s: %s", call->operand, printed);
+    const char *last_line = strrchr(printed, '\n'); /* where a traceback gives its cause */
     if (status != EXIT_SUCCESS)
-        fail(call, "a .pt2 file needs %s with tvmb and torch, which failed: %s", python, printed);
+        fail(call, "a .pt2 file needs %s with tvmb and torch, which failed: %s", python,
+             last_line ? last_line + 1 : printed);
     call->warnings = *printed ? printed : NULL;
     return graph;
 }

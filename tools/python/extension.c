@@ -2,6 +2,7 @@
 #include "tools/python/extension.h"
 
 static PyObject *error_type;
+static PyObject *escaper;
 
 static const char *code_name(tvmb_code code)
 {
@@ -21,11 +22,16 @@ static const char *code_name(tvmb_code code)
     return code < sizeof names / sizeof *names ? names[code] : "internal";
 }
 
+PyObject *escape_text(PyObject *text)
+{
+    return PyObject_CallFunction(escaper, "(N)", text);
+}
+
 PyObject *raise_error(tvmb_code code, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    PyObject *message = PyUnicode_FromFormatV(format, arguments);
+    PyObject *message = escape_text(PyUnicode_FromFormatV(format, arguments));
     va_end(arguments);
     PyObject *error = PyObject_CallFunction(error_type, "Ns", message, code_name(code));
     if (error) {
@@ -122,7 +128,8 @@ PyMODINIT_FUNC PyInit__core(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tvmb._core", .m_size = -1,
                                      .m_methods = model_functions};
-    error_type = import_name("tvmb._error", "Error");
+    escaper = import_name("tvmb._error", "escaped");
+    error_type = escaper ? import_name("tvmb._error", "Error") : NULL;
     PyObject *module = error_type ? PyModule_Create(&definition) : NULL;
     if (module && add_type(module, &tensor_spec, &tensor_type) &&
         add_type(module, &machine_spec, &machine_type) &&

@@ -37,6 +37,8 @@ void append_item(PyObject **list, PyObject *item);
 const char **parse_names(PyObject *tuple, size_t *count);
 /* Text from a model, which need not be valid UTF-8. */
 PyObject *decode_text(const char *text);
+/* Takes over a str, or NULL, and gives it with escapes for what is not printable. */
+PyObject *escape_text(PyObject *text);
 PyObject *import_name(const char *module_name, const char *name);
 /* Calls a function of tvmb._convert. The format is Py_BuildValue's, and must make a tuple. */
 PyObject *call_helper(const char *name, const char *format, ...);

@@ -51,7 +51,8 @@ static PyObject *function_call(PyObject *self, PyObject *arguments, PyObject *ke
 
 static PyObject *function_repr(PyObject *self)
 {
-    return PyUnicode_FromFormat("<tvmb.Function \"%s\">", ((function_object *)self)->call.function);
+    const char *name = ((function_object *)self)->call.function;
+    return escape_text(PyUnicode_FromFormat("<tvmb.Function \"%s\">", name));
 }
 
 static void function_dealloc(PyObject *self)

@@ -10,6 +10,8 @@ enum {
     LENGTH_SIZE = sizeof(uint64_t)
 };
 
+static const char metadata_key[] = "__metadata__";
+
 /* In the order of tvmb_dtype. */
 static const char *const dtype_names[] = {"BOOL", "I8",  "I16", "I32",  "I64", "U8",  "U16",
                                           "U32",  "U64", "F16", "BF16", "F32", "F64", NULL};
@@ -68,7 +70,7 @@ static void read_file(void *argument)
     const char *name;
     json_t *entry;
     json_object_foreach (header->json, name, entry) {
-        if (strcmp(name, "__metadata__") == 0)
+        if (strcmp(name, metadata_key) == 0)
             continue;
         named_tensor tensor = {name, read_entry(field_member(header, name), data)};
         ARRAY_PUSH(job->memory, job->tensors, tensor);
@@ -94,6 +96,12 @@ static void write_entry(text *header, const named_tensor *tensor, int64_t start)
 
 void safetensors_write(arena *memory, const char *path, named_tensors tensors)
 {
+    for (size_t i = 0; i < tensors.count; i++) {
+        if (strcmp(tensors.at[i].name, metadata_key) == 0)
+            arena_throw(memory, status_error(TVMB_INVALID_ARGUMENT,
+                                             "a safetensors file cannot hold a tensor named %s",
+                                             metadata_key));
+    }
     byte_span *parts = ARENA_NEW(memory, byte_span, 2 + tensors.count);
     size_t written = 0;
     int64_t offset = 0;

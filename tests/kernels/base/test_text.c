@@ -25,6 +25,17 @@ static void quotes_and_lists_read_as_json(void **state)
     assert_text(&out, "[][2, -9223372036854775808]");
 }
 
+static void a_message_is_one_printable_line(void **state)
+{
+    (void)state;
+    /* A right-to-left override, a C1 control, a stray byte, and an emoji that stays. */
+    static const unsigned char name[] = {0xe2, 0x80, 0xae, 0xc2, 0x9b, 0xff,
+                                         0xf0, 0x9f, 0x99, 0x82, 0};
+    tvmb_status inner = status_error(TVMB_NOT_FOUND, "no \"%s\"", (const char *)name);
+    assert_fails(status_within(inner, "%s", "a\nb"), TVMB_NOT_FOUND,
+                 "a\\nb: no \"\\u202e\\u009b\\u00ff\xf0\x9f\x99\x82\"");
+}
+
 static tvmb_status write_long_text(void *argument)
 {
     (void)argument;
@@ -49,6 +60,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(quotes_and_lists_read_as_json),
+        cmocka_unit_test(a_message_is_one_printable_line),
         cmocka_unit_test(a_failed_allocation_shows_at_the_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,7 +6,7 @@ from typing import Any
 
 from tvmb._compile import is_from_torch, load_archive
 from tvmb._differences import Pair, Subject, difference
-from tvmb._error import Error
+from tvmb._error import Error, escaped
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def compare(
     def first_wrong(pairs: Iterable[Pair]) -> tuple[str, str] | None:
         for pair in pairs:
             if found := difference(pair, subject.reference, rtol, atol):
-                return pair.name, f"{pair.label} differs: {found}"
+                return pair.name, f"{escaped(pair.label)} differs: {found}"
         return None
 
     wrong_output = first_wrong(subject.outputs())

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tvmb._core import Tensor
-from tvmb._error import Error
+from tvmb._error import Error, escaped
 
 # A number converts to its own kind and to those after it, never back.
 _KIND_ORDER = {"b": 0, "i": 1, "u": 1, "f": 2}
@@ -23,7 +23,7 @@ class _Wanted(NamedTuple):
     written: bool
 
     def error(self, problem: str) -> Error:
-        return Error(f'{self.role} "{self.name}": {problem}')
+        return Error(f'{self.role} "{escaped(self.name)}": {problem}')
 
 
 def _numpy_dtype(name: str) -> np.dtype[Any]:

@@ -1,4 +1,11 @@
-"""The package's one exception."""
+"""The package's one exception, and names as its messages show them."""
+
+import json
+
+
+def escaped(text: str) -> str:
+    """With JSON's escapes for whatever could break a line or steer a terminal."""
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
 
 
 class Error(Exception):
@@ -12,5 +19,5 @@ class Error(Exception):
     code: str
 
     def __init__(self, message: str, code: str = "invalid_argument") -> None:
-        super().__init__(message)
+        super().__init__("\n".join(map(escaped, message.split("\n"))))
         self.code = code

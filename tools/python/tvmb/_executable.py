@@ -9,7 +9,7 @@ from typing import Any, Self, SupportsIndex, SupportsInt
 
 from tvmb import _core
 from tvmb._calling import Calling
-from tvmb._error import Error
+from tvmb._error import Error, escaped
 from tvmb._kernels import KernelRun, kernel_run
 from tvmb._paths import Bytes, Path, encode_path, encode_source
 from tvmb._pickling import Origin, content_of, header_of, origin_of
@@ -28,7 +28,7 @@ class Parameter:
     mutated: bool = False
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"
+        return escaped(f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Signature:
     def __str__(self) -> str:
         inputs, outputs = (", ".join(map(str, side)) for side in (self.inputs, self.outputs))
         where = f" where {', '.join(self.assumptions)}" if self.assumptions else ""
-        return f"({inputs}) -> ({outputs}){where}"
+        return f"({inputs}) -> ({outputs}){escaped(where)}"
 
 
 def _parameters(rows: "list[_core._Parameter]") -> tuple[Parameter, ...]:
@@ -118,7 +118,7 @@ class Executable:
 
     def __repr__(self) -> str:
         functions = "; ".join(f"{name}{signature}" for name, signature in self.functions.items())
-        return f"<tvmb.Executable {functions}>"
+        return f"<tvmb.Executable {escaped(functions)}>"
 
 
 def load(source: Path | Bytes, *, verify_weights: bool = False) -> Executable:
