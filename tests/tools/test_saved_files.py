@@ -151,7 +151,7 @@ def test_a_model_is_known_by_its_content(kind, name):
 
 
 def test_extensions_that_choose_something_may_be_upper_case():
-    flags = ["-i", written(saved(np.save, X), "X.NPY"), "-i", "[7, 8]"]
+    flags = ["-i", written(saved(np.save, X), "[1] X.NPY"), "-i", "[7, 8]"]
     succeed("run", identity(), *flags, "-o", "OUT.SAFETENSORS")
     assert values("model.tvmb", "-i", "OUT.SAFETENSORS") == [X.tolist(), IDS.tolist()]
     command = Path(subprocess.check_output(["sh", "-c", "command -v tvmb"], text=True).strip())
@@ -289,6 +289,22 @@ def test_compile_names_what_is_no_model(content, words):
 )
 def test_run_names_what_is_no_input(content, words):
     assert words in refuse("run", identity(), "-i", written(content))
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        ("True", "in lower case"),
+        ("[nan]", "as strings"),
+        ("['inf']", "double quotes"),
+        ("[.5]", "starts with a digit"),
+        ("[1, 2,]", "no comma may follow"),
+        ("1,2,3", "in brackets"),
+        ("[1, # one", "no comments"),
+    ],
+)
+def test_an_array_typed_as_python_is_told_what_json_wants(typed, words):
+    assert words in refuse("run", identity(), "-i", typed)
 
 
 def test_our_own_files_in_the_wrong_place():

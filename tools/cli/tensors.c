@@ -8,6 +8,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+#include <unistd.h>
 
 static void release_tensor(void *tensor)
 {
@@ -46,9 +48,14 @@ bool is_inline(const char *argument)
 {
     char *end;
     (void)strtod(argument, &end);
-    argument += strspn(argument, " ");
-    return !*end || argument[0] == '[' || argument[0] == '"' || strcmp(argument, "true") == 0 ||
-           strcmp(argument, "false") == 0;
+    bool lacks_brackets = *end == ',' && !end[strspn(end, "0123456789.,- ")];
+    if (!*end || lacks_brackets || strcasecmp(argument, "true") == 0 ||
+        strcasecmp(argument, "false") == 0)
+        return true;
+    /* A file may well be called "[draft] x.npy". */
+    char first = argument[strspn(argument, " ")];
+    char last = argument[strlen(argument) - 1];
+    return (first == '[' || first == '"') && (last == ']' || access(argument, F_OK) != 0);
 }
 
 /* `wanted` is NULL, or the name of a tensor for which the others may be left unread. */

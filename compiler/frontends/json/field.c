@@ -13,12 +13,32 @@ static void release_document(void *document)
     json_decref(document);
 }
 
+/* For the slips of those who type JSON as they would Python, known by where Jansson stopped. */
 static const char *syntax_advice(const json_error_t *error)
 {
+    static const struct {
+        const char *signs[4];
+        const char *advice;
+    } slips[] = {
+        {{"near 'NaN'", "near 'nan'", "near 'Infinity'", "near 'inf'"},
+         " (write \"nan\", \"inf\" and \"-inf\" as strings)"},
+        {{"near 'True'", "near 'False'"}, " (write true and false in lower case)"},
+        {{"near '/'", "near '#'"}, " (JSON has no comments)"},
+        {{"near '`'"}, " (remove the Markdown fence)"},
+        {{"near '''"}, " (write strings in double quotes)"},
+        {{"near '.'", "near '+'"}, " (a number starts with a digit or a minus)"},
+        {{"unexpected token near ']'", "string or '}' expected near '}'"},
+         " (no comma may follow the last item)"},
+        {{"end of file expected near ','"}, " (write an array in brackets)"},
+    };
     if (json_error_code(error) == json_error_numeric_overflow)
         return " (write an integer of this size as a string)";
-    if (strstr(error->text, "'NaN'") || strstr(error->text, "'Infinity'"))
-        return " (write \"nan\", \"inf\" and \"-inf\" as strings)";
+    for (size_t i = 0; i < COUNT_OF(slips); i++) {
+        for (size_t j = 0; j < COUNT_OF(slips[i].signs) && slips[i].signs[j]; j++) {
+            if (strstr(error->text, slips[i].signs[j]))
+                return slips[i].advice;
+        }
+    }
     return "";
 }
 
