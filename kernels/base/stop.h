@@ -43,6 +43,15 @@ static inline bool must_stop(stop_signal *stop)
     return stop && stop_flags(stop) && stop_is_due(stop);
 }
 
+/* For a loop whose trips take nanoseconds: it asks on one trip in thousands. */
+static inline bool must_stop_at(stop_signal *stop, int64_t trip)
+{
+    enum {
+        TRIPS = 4096
+    };
+    return (uint64_t)trip % TRIPS == TRIPS - 1 && must_stop(stop);
+}
+
 /* The error for work that had to stop. */
 TVMB_MUST_USE tvmb_status stop_error(const stop_signal *stop);
 

@@ -95,11 +95,11 @@ void blas_multiply(const blas_product *product)
     begin_product();
     if (product->dtype == TVMB_F32)
         library.sgemm(CblasRowMajor, left_order, right_order, product->rows, product->columns,
-                      product->depth, 1, left->data, left->leading, right->data, right->leading, 0,
-                      product->result, product->columns);
+                      product->depth, 1, left->data, left->leading, right->data, right->leading,
+                      product->accumulates, product->result, product->result_leading);
     else
         library.dgemm(CblasRowMajor, left_order, right_order, product->rows, product->columns,
-                      product->depth, 1, left->data, left->leading, right->data, right->leading, 0,
-                      product->result, product->columns);
+                      product->depth, 1, left->data, left->leading, right->data, right->leading,
+                      product->accumulates, product->result, product->result_leading);
     end_product();
 }

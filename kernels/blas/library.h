@@ -19,6 +19,8 @@ typedef struct blas_product {
     blas_matrix left;
     blas_matrix right;
     void *result; /* row-major */
+    int result_leading;
+    bool accumulates; /* it is added to the result */
 } blas_product;
 
 /* Whether the library could be opened. */

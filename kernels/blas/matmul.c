@@ -15,6 +15,7 @@
 enum {
     LEAST_F64_WORK = 16 * 16 * 16,
     LEAST_F32_WORK = 128 * 128 * 128,
+    MOST_WORK = 1 << 29, /* in one call of it: 20 ms of f64 on one core with AVX2 */
 };
 
 typedef struct blas_plan {
@@ -57,7 +58,8 @@ static bool read_product(const tvmb_call *call, blas_product *product, walk *bat
     int64_t depth = left->shape[last];
     if (int_max(int_max(rows.size, columns), depth) >= INT_MAX)
         return false;
-    *product = (blas_product){output->dtype, (int)rows.size, (int)columns, (int)depth};
+    *product = (blas_product){output->dtype, (int)rows.size, (int)columns, (int)depth,
+                              .result_leading = (int)columns};
     return read_matrix(&product->left, rows.size, rows.strides[0], depth, left->strides[last]) &&
            read_matrix(&product->right, depth, right->strides[right->rank - 2], columns,
                        right->strides[right->rank - 1]);
@@ -88,7 +90,47 @@ static tvmb_status make_plan(const tvmb_call *call, void *memory, size_t *scratc
 typedef struct blas_job {
     const blas_plan *plan;
     const tvmb_call *call;
+    stop_signal *stop;
 } blas_job;
+
+static void skip(blas_matrix *matrix, int64_t rows, int64_t columns, int64_t size)
+{
+    int64_t offset =
+        matrix->transposed ? columns * matrix->leading + rows : rows * matrix->leading + columns;
+    matrix->data = (const char *)matrix->data + offset * size;
+}
+
+/* OpenBLAS cannot be interrupted, so a long product is halved along its longest side. */
+static void multiply_in_pieces(blas_product first, stop_signal *stop)
+{
+    if (must_stop(stop))
+        return;
+    if ((double)first.rows * first.columns * first.depth <= MOST_WORK) {
+        blas_multiply(&first);
+        return;
+    }
+    blas_product second = first;
+    int64_t size = (int64_t)tvmb_dtype_size(first.dtype);
+    if (first.rows >= first.columns && first.rows >= first.depth) {
+        first.rows /= 2;
+        second.rows -= first.rows;
+        skip(&second.left, first.rows, 0, size);
+        second.result = (char *)first.result + first.rows * size * first.result_leading;
+    } else if (first.columns >= first.depth) {
+        first.columns /= 2;
+        second.columns -= first.columns;
+        skip(&second.right, 0, first.columns, size);
+        second.result = (char *)first.result + first.columns * size;
+    } else {
+        first.depth /= 2;
+        second.depth -= first.depth;
+        skip(&second.left, 0, first.depth, size);
+        skip(&second.right, first.depth, 0, size);
+        second.accumulates = true;
+    }
+    multiply_in_pieces(first, stop);
+    multiply_in_pieces(second, stop);
+}
 
 static void multiply_batch(void *argument, int64_t batch, int worker)
 {
@@ -102,7 +144,9 @@ static void multiply_batch(void *argument, int64_t batch, int worker)
     product.left.data = (const char *)call->inputs[0]->data + cursor.offsets[0] * size;
     product.right.data = (const char *)call->inputs[1]->data + cursor.offsets[1] * size;
     product.result = (char *)call->outputs[0]->data + batch * product.rows * product.columns * size;
-    blas_multiply(&product);
+    multiply_in_pieces(product, job->stop);
+    if (must_stop(job->stop))
+        return;
     epilogue_run(&job->plan->epilogue, call,
                  (region){batch * product.rows, product.rows, 0, product.columns});
 }
@@ -110,7 +154,7 @@ static void multiply_batch(void *argument, int64_t batch, int worker)
 /* The batches run on this thread, and the cores are left to OpenBLAS's own. */
 static tvmb_status run(const tvmb_call *call, const void *memory, tvmb_context *context)
 {
-    blas_job job = {memory, call};
+    blas_job job = {memory, call, context->stop};
     tvmb_context alone = *context;
     alone.threads = 1;
     thread_pool_park();

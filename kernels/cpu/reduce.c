@@ -2,6 +2,7 @@
  * gather their elements follows from the shapes alone. */
 #include "kernels/cpu/reduce.h"
 
+#include "kernels/base/context.h"
 #include "kernels/cpu/wide.h"
 
 #include <stdalign.h>
@@ -10,6 +11,7 @@
 enum {
     BLOCK_ELEMENTS = 4096, /* 16 KB of f32: what a prologue makes is folded from L1 */
     ENOUGH_TASKS = 32,     /* with fewer blocks of outputs, the reduced axes are shared out too */
+    BLOCKS_PER_LOOK = 16,  /* at whether to stop: a few microseconds at the least */
 };
 
 static void split_axes(reduction *plan, const tvmb_call *call)
@@ -87,6 +89,7 @@ typedef struct reduce_job {
     const reduction *plan;
     const tvmb_call *call;
     reduce_kind kind;
+    stop_signal *stop;
     scalar *partial_totals; /* [parts][outputs] */
 } reduce_job;
 
@@ -159,6 +162,8 @@ static void fold_part(const reduce_job *job, scalar *totals, const side_cursor *
             tile values = input_tile(job, 0, kept, &reduced);
             plan->fold(totals, &values, kept->length, reduced.length);
         }
+        if (block % BLOCKS_PER_LOOK == BLOCKS_PER_LOOK - 1 && must_stop(job->stop))
+            return;
     }
 }
 
@@ -191,7 +196,7 @@ tvmb_status reduce_run(const tvmb_call *call, const void *opaque, tvmb_context *
 {
     const reduction *plan = opaque;
     const reduce_attributes *attributes = call->attributes;
-    reduce_job job = {plan, call, (reduce_kind)attributes->kind};
+    reduce_job job = {plan, call, (reduce_kind)attributes->kind, context->stop};
     if (plan->parts == 1) {
         parallel_ranges(context, plan->kept.block_count, block_cost(plan), reduce_blocks, &job);
         return NULL;

@@ -97,7 +97,8 @@ int wrap_memalign(void **memory, size_t alignment, size_t size)
 
 void wrap_free(void *memory)
 {
-    forget((uintptr_t)memory);
+    if (memory)
+        forget((uintptr_t)memory);
     real_free(memory);
 }
 

@@ -9,11 +9,20 @@ foreach name : ['calls', 'dlpack', 'instructions', 'interface', 'memory']
 endforeach
 
 if get_option('compiler')
+    graph_harness = declare_dependency(
+        link_with: static_library('graph-harness', 'graphs.c', dependencies: [runtime_internals, cmocka]),
+        dependencies: [vm_harness, compiler_internals])
+    foreach name : ['long_lived', 'real_time', 'stopping']
+        test(name,
+             executable('test_' + name, 'test_' + name + '.c', dependencies: graph_harness,
+                        link_args: name == 'real_time' ? '-Wl,--wrap=pthread_mutex_lock' : []),
+             args: files('loops.json', '../tools/encoder.json'), suite: 'vm', timeout: 120)
+    endforeach
     vm_tests += {'compiled': executable('test_compiled', 'test_compiled.c',
-                                        dependencies: [vm_harness, compiler_internals])}
+                                        dependencies: graph_harness)}
     test('compiled', vm_tests['compiled'], suite: 'vm', timeout: 120)
     test('strategies',
-         executable('test_strategies', 'test_strategies.c', dependencies: [vm_harness, compiler_internals]),
+         executable('test_strategies', 'test_strategies.c', dependencies: graph_harness),
          suite: 'vm', timeout: 120)
     foreach name, arguments : {'threads': [], 'processes': shared_libraries['tvmb']}
         test(name, executable('test_' + name, 'test_' + name + '.c', 'shared_model.c',

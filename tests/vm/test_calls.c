@@ -2,10 +2,6 @@
 #include "kernels/registry/registry.h"
 #include "tests/vm/harness.h"
 
-#include <pthread.h>
-#include <stdatomic.h>
-#include <time.h>
-
 static struct {
     int plans;
     int runs;
@@ -160,37 +156,6 @@ static void a_cancellation_during_the_last_kernel_fails_the_invoke(void **state)
     assert_ok(invoke_on(vm, 2, 1));
 }
 
-static atomic_bool finished;
-
-static void *cancel_until_finished(void *vm)
-{
-    while (!finished) {
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-        tvmb_vm_cancel(vm);
-    }
-    return NULL;
-}
-
-static void another_thread_stops_an_endless_loop(void **state)
-{
-    (void)state;
-    static const char *const loops[] = {
-        "again: jump again",
-        "again: allocate t, f32, [9]; jump_if 1, again; return []",
-        "again: jump_unless 0, again; return []",
-    };
-    for (size_t i = 0; i < COUNT_OF(loops); i++) {
-        tvmb_vm *vm = start(loops[i]);
-        pthread_t thread;
-        finished = false;
-        assert_int_equal(pthread_create(&thread, NULL, cancel_until_finished, vm), 0);
-        tvmb_status status = tvmb_vm_invoke(vm, "main");
-        finished = true;
-        pthread_join(thread, NULL);
-        assert_fails(status, TVMB_CANCELLED, "cancelled");
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,7 +167,6 @@ int main(void)
         vm_test(a_change_of_dims_or_dtype_alone_is_checked_again),
         vm_test(a_kernels_error_names_its_source),
         vm_test(a_cancellation_during_the_last_kernel_fails_the_invoke),
-        vm_test(another_thread_stops_an_endless_loop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,14 +1,9 @@
 /* Graphs with branches, loops, lists and growing tensors, from JSON to outputs: on each device, at
  * -O0 and -O2, and with each allocation failing in turn. */
 #include "tests/support/allocations.h"
-#include "tests/vm/harness.h"
+#include "tests/vm/graphs.h"
 
 #include <tvmb/compiler.h>
-
-/* The text of a function of one input, x. */
-#define GRAPH(shape, ...)                                                                \
-    "{\"tvmb\": 1, \"functions\": [{\"inputs\": [{\"name\": \"x\", \"dtype\": \"f32\", " \
-    "\"shape\": " shape "}], " #__VA_ARGS__ "}]}"
 
 /* clang-format off */
 /* The first row of x times a matrix if the sum of x is positive; otherwise x twice over. */
@@ -174,13 +169,7 @@ static void a_cache_that_is_fed_back_grows_in_place(void **state)
     check_example((example){cache, SHAPE(2, 2, 1), VALUES(1, 2, 3, 4), SHAPE(2, 3, 1),
                             VALUES(1, 2, -1, 3, 4, -3)});
 
-    tvmb_module *module;
-    tvmb_executable *executable;
-    tvmb_import_options import = {sizeof import, .registry = test_registry()};
-    assert_ok(tvmb_module_load_memory(cache, strlen(cache), &import, &module));
-    assert_ok(tvmb_compile(module, NULL, &executable));
-    tvmb_module_release(module);
-    tvmb_vm *vm = start_executable(executable);
+    tvmb_vm *vm = start_executable(compile_text(cache));
     tvmb_tensor *steps[4] = {tensor_of(TVMB_F32, SHAPE(2, 1, 1), VALUES(1, 3))};
     for (size_t i = 1; i < COUNT_OF(steps); i++) {
         assert_ok(INVOKE(vm, steps[i - 1]));

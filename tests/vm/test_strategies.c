@@ -3,8 +3,7 @@
 #include "kernels/base/machine.h"
 #include "kernels/registry/tuning.h"
 #include "tests/support/allocations.h"
-#include "tests/support/test.h"
-#include "tests/support/test_device.h"
+#include "tests/vm/graphs.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -46,42 +45,19 @@ static const tvmb_implementation probes[] = {
     {sizeof *probes, "test::probe", "third", .priority = 20, .supports = is_wide, .run = give_20},
 };
 
-#define GRAPH(shape, ...)                                                                \
-    "{\"tvmb\": 1, \"functions\": [{\"inputs\": [{\"name\": \"x\", \"dtype\": \"f32\", " \
-    "\"shape\": " shape "}], \"nodes\": [" #__VA_ARGS__ "], \"outputs\": [\"y\"]}]}"
-
 /* clang-format off */
-static const char probe_graph[] = GRAPH("[\"channels\"]", {"op": "test::probe", "inputs": ["x"], "outputs": ["y"]});
+#define NODES(shape, ...) GRAPH(shape, "nodes": [__VA_ARGS__], "outputs": ["y"])
+
+static const char probe_graph[] = NODES("[\"channels\"]", {"op": "test::probe", "inputs": ["x"], "outputs": ["y"]});
 
 /* max(x w + b, 0), whose weights are packed and whose bias and maximum are an epilogue. */
-static const char layer_graph[] = GRAPH("[\"n\", 2]",
+static const char layer_graph[] = NODES("[\"n\", 2]",
     {"op": "constant", "outputs": ["w"], "dtype": "f32", "value": [[1, 2, 3], [4, 5, -6]]},
     {"op": "constant", "outputs": ["b"], "dtype": "f32", "value": [10, 20, 5]},
     {"op": "matmul", "inputs": ["x", "w"], "outputs": ["product"]},
     {"op": "add", "inputs": ["product", "b"], "outputs": ["sum"]},
     {"op": "maximum", "inputs": ["sum", 0], "outputs": ["y"]});
 /* clang-format on */
-
-/* ---- A product that knows nothing of panels or epilogues ---- */
-
-static tvmb_status multiply(const tvmb_call *call, const void *plan, tvmb_context *context)
-{
-    (void)plan, (void)context;
-    const tvmb_view *a = call->inputs[0], *b = call->inputs[1];
-    assert_int_equal(call->input_count, 2);
-    assert_int_equal(b->layout, TVMB_LAYOUT_STRIDED);
-    float *result = call->outputs[0]->data;
-    for (int64_t i = 0; i < a->shape[0] * b->shape[1]; i++) {
-        result[i] = 0;
-        for (int64_t k = 0; k < b->shape[0]; k++)
-            result[i] += ((float *)a->data)[i / b->shape[1] * a->strides[0] + k * a->strides[1]] *
-                         ((float *)b->data)[k * b->strides[0] + i % b->shape[1] * b->strides[1]];
-    }
-    return NULL;
-}
-
-static const tvmb_implementation plain_product = {sizeof plain_product, "matmul", "plain",
-                                                  .priority = 100, .run = multiply};
 
 /* ---- Running ---- */
 

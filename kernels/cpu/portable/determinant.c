@@ -1,4 +1,5 @@
 /* The determinant op: Gaussian elimination with partial pivoting, in double precision. */
+#include "kernels/base/context.h"
 #include "kernels/base/element.h"
 #include "kernels/base/view.h"
 #include "kernels/cpu/portable/table.h"
@@ -22,7 +23,7 @@ static double *find_pivot(double *matrix, int64_t order, int64_t column)
     return best;
 }
 
-static double eliminate(double *matrix, int64_t order)
+static double eliminate(double *matrix, int64_t order, stop_signal *stop)
 {
     /* The exponent is kept apart, so that only a result out of range overflows. */
     double mantissa = 1;
@@ -30,7 +31,7 @@ static double eliminate(double *matrix, int64_t order)
     for (int64_t column = 0; column < order; column++) {
         double *top = matrix + column * order;
         double *pivot = find_pivot(matrix, order, column);
-        if (pivot[column] == 0)
+        if (pivot[column] == 0 || must_stop(stop))
             return 0;
         for (int64_t i = column; i < order; i++) {
             double displaced = top[i];
@@ -53,6 +54,7 @@ static double eliminate(double *matrix, int64_t order)
 typedef struct determinant_job {
     const tvmb_call *call;
     double *scratch;
+    stop_signal *stop;
 } determinant_job;
 
 static void run_matrices(void *argument, int64_t begin, int64_t end, int worker)
@@ -63,9 +65,9 @@ static void run_matrices(void *argument, int64_t begin, int64_t end, int worker)
     int64_t area = order * order;
     double *matrix = job->scratch + worker * area;
     for (int64_t index = begin; index < end; index++) {
-        for (int64_t i = 0; i < area; i++)
+        for (int64_t i = 0; i < area && !must_stop_at(job->stop, i); i++)
             matrix[i] = element_load(x->dtype, x->data, index * area + i).f;
-        scalar result = {.f = eliminate(matrix, order)};
+        scalar result = {.f = eliminate(matrix, order, job->stop)};
         element_store(x->dtype, job->call->outputs[0]->data, index, result);
     }
 }
@@ -81,7 +83,7 @@ static tvmb_status plan_determinant(const tvmb_call *call, void *plan, size_t *s
 static tvmb_status run_determinant(const tvmb_call *call, const void *plan, tvmb_context *context)
 {
     (void)plan;
-    determinant_job job = {call, tvmb_scratch(context)};
+    determinant_job job = {call, tvmb_scratch(context), context->stop};
     int64_t cost = (order_of(call) * order_of(call) + 1) * SCALAR_COST;
     parallel_ranges(context, view_element_count(call->outputs[0]), cost, run_matrices, &job);
     return NULL;

@@ -1,4 +1,5 @@
 /* map and reduce over the plain loops, and the ops that make integers: iota and nonzero. */
+#include "kernels/base/context.h"
 #include "kernels/base/view.h"
 #include "kernels/cpu/map.h"
 #include "kernels/cpu/portable/table.h"
@@ -55,7 +56,6 @@ const tvmb_implementation iota_portable = {PORTABLE_IMPLEMENTATION(iota), .run =
 static tvmb_status run_nonzero(const tvmb_call *call, const void *plan, tvmb_context *context)
 {
     (void)plan;
-    (void)context;
     const uint8_t *truths = call->inputs[0]->data;
     int64_t length = call->inputs[0]->shape[0];
     int64_t stride = view_stride(call->inputs[0], 0);
@@ -64,7 +64,7 @@ static tvmb_status run_nonzero(const tvmb_call *call, const void *plan, tvmb_con
 
     /* Storing every position, and keeping only the true ones, leaves no branch to mispredict. */
     int64_t found = 0;
-    for (int64_t i = 0; i < length && found < wanted; i++) {
+    for (int64_t i = 0; i < length && found < wanted && !must_stop_at(context->stop, i); i++) {
         positions[found] = i;
         found += truths[i * stride] != 0;
     }

@@ -1,5 +1,6 @@
 /* The fft op, in double precision: Stockham's transform over the prime factors of the length. A
  * length with a large factor becomes a convolution at a power of two, by Bluestein's method. */
+#include "kernels/base/context.h"
 #include "kernels/base/element.h"
 #include "kernels/base/view.h"
 #include "kernels/cpu/portable/table.h"
@@ -25,7 +26,14 @@ typedef struct fft_job {
     phasor *chirp; /* [length]: exp(-pi i k^2 / length); NULL without Bluestein's method */
     phasor *response; /* [size]: the transform of the conjugate chirp, over `size` */
     phasor *buffers;  /* two of `size` for each worker */
+    stop_signal *stop;
 } fft_job;
+
+/* The condition of a loop over one signal, which may be very long. */
+static bool goes_on(const fft_job *job, int64_t k, int64_t end)
+{
+    return k < end && !must_stop_at(job->stop, k);
+}
 
 static phasor times(phasor a, phasor b)
 {
@@ -65,6 +73,8 @@ static void run_pass(const fft_job *job, const phasor *from, phasor *to, int64_t
     int64_t groups = spacing / done;
     for (int64_t group = 0; group < groups; group++) {
         for (int64_t frequency = 0, k = 0; frequency < done * radix; frequency++) {
+            if (must_stop_at(job->stop, group * done * radix + frequency))
+                return;
             const phasor *terms = from + group * done + k;
             phasor sum = terms[0];
             for (int64_t term = 1, angle = 0; term < radix; term++) {
@@ -94,13 +104,13 @@ static phasor *transform(const fft_job *job, phasor *values, phasor *spare)
 
 static phasor *transform_by_convolution(const fft_job *job, phasor *values, phasor *spare)
 {
-    for (int64_t k = 0; k < job->size; k++)
+    for (int64_t k = 0; goes_on(job, k, job->size); k++)
         values[k] = k < job->length ? times(values[k], job->chirp[k]) : (phasor){0};
     const phasor *spectrum = transform(job, values, spare);
-    for (int64_t k = 0; k < job->size; k++)
+    for (int64_t k = 0; goes_on(job, k, job->size); k++)
         values[k] = conjugate(times(spectrum[k], job->response[k]));
     const phasor *convolved = transform(job, values, spare);
-    for (int64_t k = 0; k < job->length; k++)
+    for (int64_t k = 0; goes_on(job, k, job->length); k++)
         values[k] = times(conjugate(convolved[k]), job->chirp[k]);
     return values;
 }
@@ -108,15 +118,15 @@ static phasor *transform_by_convolution(const fft_job *job, phasor *values, phas
 static void prepare_convolution(fft_job *job)
 {
     phasor *filter = job->buffers;
-    for (int64_t k = 0; k < job->size; k++)
+    for (int64_t k = 0; goes_on(job, k, job->size); k++)
         filter[k] = (phasor){0};
-    for (int64_t k = 0, square = 0; k < job->length; k++) {
+    for (int64_t k = 0, square = 0; goes_on(job, k, job->length); k++) {
         job->chirp[k] = root_of_unity(square, 2 * job->length);
         filter[k] = filter[(job->size - k) % job->size] = conjugate(job->chirp[k]);
         square = (square + 2 * k + 1) % (2 * job->length);
     }
     const phasor *spectrum = transform(job, filter, filter + job->size);
-    for (int64_t k = 0; k < job->size; k++)
+    for (int64_t k = 0; goes_on(job, k, job->size); k++)
         job->response[k] = times(spectrum[k], (phasor){1 / (double)job->size});
 }
 
@@ -133,14 +143,14 @@ static void transform_rows(void *argument, int64_t begin, int64_t end, int worke
 
     for (int64_t row = begin; row < end; row++) {
         int64_t first = 2 * row * job->length;
-        for (int64_t k = 0; k < job->length; k++) {
+        for (int64_t k = 0; goes_on(job, k, job->length); k++) {
             values[k].re = element_load(x->dtype, x->data, first + 2 * k).f;
             values[k].im = element_load(x->dtype, x->data, first + 2 * k + 1).f * sign;
         }
         const phasor *result = job->chirp
                                    ? transform_by_convolution(job, values, values + job->size)
                                    : transform(job, values, values + job->size);
-        for (int64_t k = 0; k < job->length; k++) {
+        for (int64_t k = 0; goes_on(job, k, job->length); k++) {
             element_store(x->dtype, y, first + 2 * k, (scalar){.f = result[k].re * scale});
             element_store(x->dtype, y, first + 2 * k + 1,
                           (scalar){.f = result[k].im * scale * sign});
@@ -171,9 +181,13 @@ static tvmb_status run_fft(const tvmb_call *call, const void *plan, tvmb_context
 {
     int64_t size = *(const int64_t *)plan;
     phasor *scratch = tvmb_scratch(context);
-    fft_job job = {call, signal_length(call), size, .roots = scratch,
-                   .buffers = scratch + 3 * size};
-    for (int64_t k = 0; k < size; k++)
+    fft_job job = {call,
+                   signal_length(call),
+                   size,
+                   .roots = scratch,
+                   .buffers = scratch + 3 * size,
+                   .stop = context->stop};
+    for (int64_t k = 0; goes_on(&job, k, size); k++)
         job.roots[k] = root_of_unity(k, size);
     if (size != job.length) {
         job.chirp = scratch + size;

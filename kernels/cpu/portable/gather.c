@@ -1,4 +1,6 @@
 /* gather and scatter, which move the same pieces in opposite directions. */
+#include "kernels/base/context.h"
+#include "kernels/base/integer.h"
 #include "kernels/base/narrow.h"
 #include "kernels/cpu/evaluate.h"
 #include "kernels/cpu/portable/slices.h"
@@ -260,8 +262,12 @@ static tvmb_status run_scatter(const tvmb_call *call, const void *opaque, tvmb_c
         copy_in_parallel(output, call->inputs[0], context);
 
     piece_run run;
+    int64_t most = TASK_COST / int_max(plan->pieces.piece_size, 1) + 1;
     for (int64_t begin = 0; begin < plan->pieces.piece_count; begin += run.count) {
-        if (!slicing_locate(&plan->pieces, call->inputs[1], begin, plan->pieces.piece_count, &run))
+        if (must_stop(context->stop))
+            return NULL;
+        int64_t end = begin + int_min(plan->pieces.piece_count - begin, most);
+        if (!slicing_locate(&plan->pieces, call->inputs[1], begin, end, &run))
             return slicing_error(&run);
         movement move = movement_of(&plan->pieces, &run, call->inputs[2], output, false);
         if (plan->combiner.step_count > 0)

@@ -1,4 +1,5 @@
 /* The ops that treat each line along an axis on its own: arg_reduce, cumulate and top_k. */
+#include "kernels/base/context.h"
 #include "kernels/base/view.h"
 #include "kernels/cpu/fold.h"
 #include "kernels/cpu/portable/table.h"
@@ -16,6 +17,7 @@ typedef struct line {
     int64_t to;
     int64_t to_stride;
     void *scratch; /* of all workers */
+    stop_signal *stop;
     int worker;
 } line;
 
@@ -51,7 +53,8 @@ static void for_each_line(const tvmb_call *call, int64_t axis, void (*visit)(con
                        .length = x->shape[axis],
                        .from_stride = view_stride(x, (int)axis),
                        .to_stride = view_stride(call->outputs[0], (int)axis),
-                       .scratch = tvmb_scratch(context)};
+                       .scratch = tvmb_scratch(context),
+                       .stop = context->stop};
     walk_start(&job.others, 2);
     for (int other = 0; other < x->rank; other++) {
         walk_axis added = walk_axis_of(x->rank, x->shape, other, operands, 2);
@@ -60,6 +63,12 @@ static void for_each_line(const tvmb_call *call, int64_t axis, void (*visit)(con
     }
     parallel_ranges(context, walk_count(&job.others), x->shape[axis] * SCALAR_COST, visit_lines,
                     &job);
+}
+
+/* Whether there is more of the line, from `first` on, to visit. */
+static bool goes_on(const line *current, int64_t first)
+{
+    return first < current->length && (first == 0 || !must_stop(current->stop));
 }
 
 /* Loads as much of the line, from `first` on, as a buffer holds. */
@@ -98,7 +107,7 @@ static void arg_reduce_line(const line *current)
     bool takes_last = attributes->last;
     int64_t best = INT64_MIN;
     int64_t best_position = 0;
-    for (int64_t first = 0; first < current->length; first += WIDE_RUN) {
+    for (int64_t first = 0; goes_on(current, first); first += WIDE_RUN) {
         scalar keys[WIDE_RUN];
         int64_t count = load_keys(current, first, keys, attributes->smallest, INT64_MAX);
         for (int64_t i = 0; i < count; i++) {
@@ -156,7 +165,7 @@ static void cumulate_line(const line *forward)
 
     scalar totals[1 + WIDE_RUN]; /* the first is that of the runs before */
     totals[0] = fold_identity((reduce_kind)attributes->kind, output->dtype);
-    for (int64_t first = 0; first < current.length; first += WIDE_RUN) {
+    for (int64_t first = 0; goes_on(&current, first); first += WIDE_RUN) {
         int64_t count = load_run(&current, first, totals + 1);
         accumulate((reduce_kind)attributes->kind, output->dtype, totals, 1 + count);
         wide_store(output, current.to + first * current.to_stride, current.to_stride,
@@ -203,7 +212,7 @@ static void sift_down(candidate *heap, int64_t size, int64_t at, candidate place
 static void keep_best(const line *current, candidate *heap, int64_t k)
 {
     bool smallest = ((const top_k_attributes *)current->call->attributes)->smallest;
-    for (int64_t first = 0; first < current->length; first += WIDE_RUN) {
+    for (int64_t first = 0; goes_on(current, first); first += WIDE_RUN) {
         scalar keys[WIDE_RUN];
         int64_t count = load_keys(current, first, keys, smallest, smallest ? INT64_MIN : INT64_MAX);
         for (int64_t i = 0; i < count; i++) {
@@ -217,9 +226,11 @@ static void keep_best(const line *current, candidate *heap, int64_t k)
 }
 
 /* A merge sort, best first. Unlike emptying the heap, it reads memory in order and has no branch to
- * mispredict. Returns whichever of the two arrays holds the result. */
-static const candidate *sort_candidates(candidate *from, candidate *to, int64_t count)
+ * mispredict. Returns whichever of the two arrays holds the result, or NULL if it must stop. */
+static const candidate *sort_candidates(candidate *from, candidate *to, int64_t count,
+                                        stop_signal *stop)
 {
+    int64_t comparisons = 0;
     for (int64_t run = 1; run < count; run *= 2) {
         for (int64_t at = 0; at < count;) {
             int64_t left = at;
@@ -227,6 +238,8 @@ static const candidate *sort_candidates(candidate *from, candidate *to, int64_t 
             int64_t right = middle;
             int64_t end = int_min(middle + run, count);
             while (left < middle && right < end) {
+                if (must_stop_at(stop, ++comparisons))
+                    return NULL;
                 bool takes_right = is_worse(from[left], from[right]);
                 to[at++] = from[takes_right ? right : left];
                 right += takes_right;
@@ -250,9 +263,11 @@ static void top_k_line(const line *current)
     int64_t k = ((const top_k_attributes *)current->call->attributes)->k;
     candidate *heap = (candidate *)current->scratch + 2 * k * current->worker;
     keep_best(current, heap, k);
+    if (current->length > WIDE_RUN && must_stop(current->stop))
+        return;
 
-    const candidate *sorted = sort_candidates(heap, heap + k, k);
-    for (int64_t i = 0; i < k; i++) {
+    const candidate *sorted = sort_candidates(heap, heap + k, k, current->stop);
+    for (int64_t i = 0; sorted && i < k && !must_stop_at(current->stop, i); i++) {
         int64_t to = current->to + i * current->to_stride;
         int64_t from = current->from + sorted[i].position * current->from_stride;
         positions[to] = sorted[i].position;

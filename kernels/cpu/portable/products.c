@@ -1,5 +1,6 @@
 /* matmul and conv. Both cut the output into blocks, and add into each the product of some rows of
  * the left operand with a strip of the right, widened once for all those rows. */
+#include "kernels/base/context.h"
 #include "kernels/base/integer.h"
 #include "kernels/base/view.h"
 #include "kernels/cpu/evaluate.h"
@@ -21,6 +22,7 @@ enum {
 typedef struct block {
     region part;
     scalar sums[BLOCK_ROWS][BLOCK_COLUMNS];
+    stop_signal *stop;
 } block;
 
 /* What is added to a block: rows of `left`, each `depth` long, times `depth` rows of `right`. */
@@ -74,7 +76,8 @@ static void add_product(block *target, const factors *terms)
 {
     bool is_float = dtype_is_float(terms->left->dtype);
     int64_t width = target->part.columns;
-    for (int64_t first = 0; first < terms->depth; first += STRIP_DEPTH) {
+    for (int64_t first = 0; first < terms->depth && !must_stop(target->stop);
+         first += STRIP_DEPTH) {
         int64_t depth = int_min(STRIP_DEPTH, terms->depth - first);
         scalar strip[STRIP_DEPTH * BLOCK_COLUMNS];
         for (int64_t k = 0; k < depth; k++)
@@ -102,6 +105,7 @@ typedef struct product_job {
     int64_t row_span;
     int64_t column_span;
     int64_t blocks_across;
+    stop_signal *stop;
 } product_job;
 
 /* The start and length of a block along a side that is cut into spans. */
@@ -120,6 +124,7 @@ static void run_blocks(void *argument, int64_t begin, int64_t end, int worker)
     const tvmb_view *output = job->call->outputs[0];
     for (int64_t number = begin; number < end; number++) {
         block target;
+        target.stop = job->stop;
         region *part = &target.part;
         part->first_row =
             locate_block(number / job->blocks_across, job->row_span, BLOCK_ROWS, &part->rows);
@@ -143,6 +148,7 @@ static void run_product(product_job job, int64_t depth, tvmb_context *context)
     int64_t rows = view_element_count(output) / columns;
     int64_t blocks_down = rows / job.row_span * int_ceil_divide(job.row_span, BLOCK_ROWS);
     job.blocks_across = columns / job.column_span * int_ceil_divide(job.column_span, BLOCK_COLUMNS);
+    job.stop = context->stop;
     int64_t cost = int_min(job.row_span, BLOCK_ROWS) * BLOCK_COLUMNS * (depth + SCALAR_COST);
     parallel_ranges(context, blocks_down * job.blocks_across, cost, run_blocks, &job);
 }

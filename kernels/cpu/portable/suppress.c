@@ -1,5 +1,6 @@
 /* The suppress op. Each class's candidates go in a heap, so that only those it reaches are sorted.
  */
+#include "kernels/base/context.h"
 #include "kernels/cpu/portable/table.h"
 #include "kernels/cpu/tasks.h"
 #include "kernels/ops/boxes.h"
@@ -14,6 +15,7 @@ typedef struct candidate {
 typedef struct suppress_job {
     const tvmb_call *call;
     candidate *heaps; /* room for every box, for each worker */
+    stop_signal *stop;
 } suppress_job;
 
 static bool goes_before(candidate a, candidate b)
@@ -48,7 +50,7 @@ static int64_t make_heap(candidate *heap, const float *scores, int64_t box_count
 }
 
 /* A row is one class of one image. */
-static void suppress_row(const tvmb_call *call, int64_t row, candidate *heap)
+static void suppress_row(const tvmb_call *call, int64_t row, candidate *heap, stop_signal *stop)
 {
     const tvmb_view *scores = call->inputs[1];
     int64_t box_count = scores->shape[2];
@@ -65,7 +67,7 @@ static void suppress_row(const tvmb_call *call, int64_t row, candidate *heap)
     const float *threshold = call->input_count > 3 ? call->inputs[3]->data : NULL;
     int64_t waiting =
         make_heap(heap, (const float *)scores->data + row * box_count, box_count, threshold);
-    while (waiting > 0 && kept_count < limit) {
+    while (waiting > 0 && kept_count < limit && !must_stop(stop)) {
         int64_t best = heap[0].position;
         heap[0] = heap[--waiting];
         sift_down(heap, waiting, 0);
@@ -81,7 +83,8 @@ static void suppress_rows(void *argument, int64_t begin, int64_t end, int worker
 {
     const suppress_job *job = argument;
     for (int64_t row = begin; row < end; row++)
-        suppress_row(job->call, row, job->heaps + worker * job->call->inputs[1]->shape[2]);
+        suppress_row(job->call, row, job->heaps + worker * job->call->inputs[1]->shape[2],
+                     job->stop);
 }
 
 static tvmb_status plan_suppress(const tvmb_call *call, void *plan, size_t *scratch_size)
@@ -96,7 +99,7 @@ static tvmb_status run_suppress(const tvmb_call *call, const void *plan, tvmb_co
 {
     (void)plan;
     const int64_t *shape = call->inputs[1]->shape;
-    suppress_job job = {call, tvmb_scratch(context)};
+    suppress_job job = {call, tvmb_scratch(context), context->stop};
     parallel_ranges(context, shape[0] * shape[1], (shape[2] + 1) * SCALAR_COST, suppress_rows,
                     &job);
     return NULL;

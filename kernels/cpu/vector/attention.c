@@ -2,6 +2,7 @@
  * each query the largest score so far and the sum of its weights. A block of keys and values is
  * packed once, and meets the queries a band at a time, so that the scores never leave L1. The heads
  * of a group are further queries against the same keys. */
+#include "kernels/base/context.h"
 #include "kernels/cpu/vector/attending.h"
 #include "kernels/cpu/vector/partition.h"
 #include "kernels/cpu/vector/table.h"
@@ -41,6 +42,7 @@ typedef struct attention_job {
     const attention_plan *plan;
     const tvmb_call *call;
     float *scratch;
+    stop_signal *stop;
 } attention_job;
 
 /* A task's queries, and the block of keys that they have reached. */
@@ -322,6 +324,8 @@ static void attend(void *argument, int64_t index, int worker)
 
     int64_t visible = block.visible[block.count - 1];
     for (block.first_key = 0; block.first_key < visible; block.first_key += plan->block_keys) {
+        if (must_stop(job->stop))
+            return;
         block.keys = (int)int_min(plan->block_keys, visible - block.first_key);
         block.mask_offset = INT64_MIN;
         block.mask = NULL;
@@ -338,7 +342,7 @@ static tvmb_status run(const tvmb_call *call, const void *memory, tvmb_context *
 {
     const attention_plan *plan = memory;
     const int64_t *keys = call->inputs[1]->shape;
-    attention_job job = {plan, call, tvmb_scratch(context)};
+    attention_job job = {plan, call, tvmb_scratch(context), context->stop};
     SIMD_NAME(product_run_tasks)
     (context, plan->parallel, keys[BATCH] * keys[HEAD] * plan->blocks, attend, &job);
     return NULL;

@@ -1,5 +1,6 @@
 /* The f32 convolution, as products whose rows are output pixels. A block of pixels runs across
  * lines and images, so that small maps fill tiles too. */
+#include "kernels/base/context.h"
 #include "kernels/base/integer.h"
 #include "kernels/cpu/vector/depthwise.h"
 #include "kernels/cpu/vector/loops.h"
@@ -38,6 +39,7 @@ typedef struct conv_job {
     matrix weights;
     finish ending;
     float *scratch;
+    stop_signal *stop;
 } conv_job;
 
 static bool supports(const tvmb_call *call)
@@ -107,8 +109,10 @@ static void convolve_block(void *argument, int64_t index, int worker)
     int64_t group = index % plan->groups;
     index /= plan->groups;
     conv_phase phase = conv_phase_of(geometry, index % geometry->phases);
-    product_block block = {
-        .taps = phase.taps, .depth = geometry->tap_depth, .ending = &job->ending};
+    product_block block = {.taps = phase.taps,
+                           .depth = geometry->tap_depth,
+                           .ending = &job->ending,
+                           .stop = job->stop};
     int64_t first = SIMD_NAME(partition_block)(&plan->cut, index / geometry->phases, &block);
     if (first >= phase.pixels)
         return;
@@ -150,8 +154,12 @@ static tvmb_status run(const tvmb_call *call, const void *memory, tvmb_context *
 {
     const conv_plan *plan = memory;
     narrow_matrix narrow;
-    conv_job job = {plan, call, matrix_bind(plan->weights, call->inputs[1], &narrow),
-                    product_epilogue_bind(&plan->epilogue, call), tvmb_scratch(context)};
+    conv_job job = {plan,
+                    call,
+                    matrix_bind(plan->weights, call->inputs[1], &narrow),
+                    product_epilogue_bind(&plan->epilogue, call),
+                    tvmb_scratch(context),
+                    context->stop};
     int64_t products = plan->geometry.phases * plan->groups;
     SIMD_NAME(product_run_tasks)
     (context, plan->cut.parallel, products * partition_blocks(&plan->cut), convolve_block, &job);

@@ -1,5 +1,6 @@
 /* The f32 matrix product. Batch axes that share one right operand count as rows, so that a batch of
  * short sequences fills tiles as well as one long one. */
+#include "kernels/base/context.h"
 #include "kernels/base/integer.h"
 #include "kernels/cpu/vector/loops.h"
 #include "kernels/cpu/vector/partition.h"
@@ -29,6 +30,7 @@ typedef struct matmul_job {
     matrix right;
     finish ending;
     float *scratch;
+    stop_signal *stop;
 } matmul_job;
 
 /* A sum of no terms is left to the reference. */
@@ -129,6 +131,7 @@ static void multiply_block(void *argument, int64_t index, int worker)
         .out = job->call->outputs[0]->data,
         .offsets = offsets,
         .ending = &job->ending,
+        .stop = job->stop,
         .by_dots = product_suits_dots(&job->right, plan->cut.rows, plan->cut.columns, plan->depth),
         .packing = plan->scratch_stride ? job->scratch + worker * plan->scratch_stride : NULL,
     };
@@ -159,8 +162,12 @@ static tvmb_status run(const tvmb_call *call, const void *memory, tvmb_context *
 {
     const matmul_plan *plan = memory;
     narrow_matrix narrow;
-    matmul_job job = {plan, call, matrix_bind(plan->right, call->inputs[1], &narrow),
-                      product_epilogue_bind(&plan->epilogue, call), tvmb_scratch(context)};
+    matmul_job job = {plan,
+                      call,
+                      matrix_bind(plan->right, call->inputs[1], &narrow),
+                      product_epilogue_bind(&plan->epilogue, call),
+                      tvmb_scratch(context),
+                      context->stop};
     SIMD_NAME(product_run_tasks)
     (context, plan->cut.parallel, plan->batch_count * partition_blocks(&plan->cut), multiply_block,
      &job);

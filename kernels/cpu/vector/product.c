@@ -193,6 +193,8 @@ void SIMD_NAME(product_multiply)(const product_block *block)
         work.taps = int_min(taps, block->taps - tap);
         work.sources = block->sources + tap * block->rows;
         for (work.start = 0; work.start < block->depth; work.start += depth) {
+            if (work.accumulate && must_stop(block->stop))
+                return;
             work.end = int_min(work.start + depth, block->depth);
             bool ends_tap = work.start + depth >= block->depth;
             bool last = ends_tap && tap + taps >= block->taps;

@@ -6,6 +6,7 @@
 #ifndef TVMB_KERNELS_CPU_VECTOR_PRODUCT_H
 #define TVMB_KERNELS_CPU_VECTOR_PRODUCT_H
 
+#include "kernels/base/stop.h"
 #include "kernels/cpu/vector/matrix.h"
 #include "kernels/cpu/vector/tile.h"
 
@@ -29,6 +30,7 @@ typedef struct product_block {
     const int64_t *offsets; /* of each row, in `out` and in the residual */
     const finish *ending;   /* may be NULL */
     float *packing;         /* room for product_packing_size floats */
+    stop_signal *stop;      /* asked between the pieces of a sum; may be NULL */
     bool weights_cached;    /* these two spare the prefetching */
     bool results_cached;
     bool by_dots;        /* what product_suits_dots said of the whole product */
