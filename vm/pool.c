@@ -338,6 +338,9 @@ static tvmb_status make_block(memory_pool *pool, int64_t size, int64_t wanted, s
         pool_refund(pool, capacity);
         return device_out_of_memory(pool->home, (size_t)size);
     }
+    /* A program may return a tensor that it never wrote, which must not show the host's heap. */
+    if (pool->home == &host_device)
+        machine_clear(data, (size_t)capacity);
     *made = (storage){
         {NULL, pool, size_class}, .data = data, .capacity = capacity, .needed_in = pool->period};
     atomic_fetch_add_explicit(&pool->references, 1, memory_order_relaxed);

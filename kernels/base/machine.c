@@ -190,6 +190,19 @@ void machine_drop_pages(void *memory, size_t size)
     advise(memory, size, (size_t)sysconf(_SC_PAGESIZE), MADV_DONTNEED);
 }
 
+/* A dropped page comes back as zeros. Locked pages cannot be dropped. */
+void machine_clear(void *memory, size_t size)
+{
+    const size_t worth_a_system_call = 256 << 10;
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t before = -(uintptr_t)memory % page;
+    size_t dropped = size >= worth_a_system_call ? (size - before) & ~(page - 1) : 0;
+    if (!dropped || madvise((char *)memory + before, dropped, MADV_DONTNEED) != 0)
+        before = dropped = 0;
+    memset(memory, 0, before);
+    memset((char *)memory + before + dropped, 0, size - before - dropped);
+}
+
 void machine_trim_heap(void)
 {
 #ifdef __GLIBC__

@@ -36,6 +36,8 @@ void machine_prefer_small_pages(void *memory, size_t size);
 void machine_drop_pages(void *memory, size_t size);
 /* Does the same for the free parts of malloc's heap, where the C library can. */
 void machine_trim_heap(void);
+/* Zeroes memory from malloc. Most pages of a large run are left untouched. */
+void machine_clear(void *memory, size_t size);
 /* These make memory resident. The second leaves its contents undefined. */
 void machine_read_pages(const void *memory, size_t size);
 void machine_write_pages(void *memory, size_t size);
