@@ -15,7 +15,7 @@ static tvmb_status run_region_pool(const tvmb_call *call, const void *plan, tvmb
     (void)plan;
     const tvmb_view *y = call->outputs[0];
     region_pool_parameters p = {regions_of(call), y->data, view_element_count(y),
-                                call->inputs[0]->shape[0], cuda_fault_sink_of(context)};
+                                cuda_fault_sink_of(context)};
     cuda_shape shape = cuda_shape_for(p.count, REGION_THREADS, REGION_THREADS);
     return cuda_launch(context, &kernel, &shape, &p);
 }

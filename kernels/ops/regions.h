@@ -15,6 +15,7 @@ typedef struct regions {
     const int64_t *images;
     tvmb_dtype dtype;
     region_kind kind;
+    int64_t image_count;
     int64_t pixels[2];
     int64_t bins[2];
     int64_t channels;
@@ -152,20 +153,26 @@ COMMON_INLINE bin_side bin_side_of(const regions *all, int64_t box, int axis, in
     return side;
 }
 
-/* Gives `count` channels, from `channel` on, of the bin with this number. Its image must exist. */
+/* Gives `count` channels, from `channel` on, of the bin with this number; zeros if its image does
+ * not exist. A caller's check of that does not last, since the output may overlap the images. */
 COMMON_INLINE void regions_pool(const regions *all, int64_t number, int64_t channel, int64_t count,
                                 double *results)
 {
     int64_t box = number / all->bins[1] / all->bins[0];
+    int64_t image = all->images[box];
+    bool exists = image >= 0 && image < all->image_count;
+    for (int64_t c = 0; c < count; c++)
+        results[c] = all->kind == REGION_SAMPLE_MEAN || !exists ? 0 : -INFINITY;
+    if (!exists)
+        return;
+
     int64_t image_size = all->pixels[0] * all->pixels[1] * all->channels;
     bin cell = {all,
-                all->images[box] * image_size + channel,
+                image * image_size + channel,
                 count,
                 results,
                 {bin_side_of(all, box, 0, number / all->bins[1] % all->bins[0]),
                  bin_side_of(all, box, 1, number % all->bins[1])}};
-    for (int64_t c = 0; c < count; c++)
-        results[c] = all->kind == REGION_SAMPLE_MEAN ? 0 : -INFINITY;
     bool whole =
         all->kind == REGION_PIXEL_MAX ? bin_fold_touched_pixels(&cell) : bin_fold_samples(&cell);
 

@@ -3,7 +3,7 @@ vm_harness = declare_dependency(
     dependencies: [assembler, test_device, allocation_wrappers, runtime_internals])
 
 vm_tests = {}
-foreach name : ['calls', 'dlpack', 'instructions', 'interface', 'memory']
+foreach name : ['calls', 'dlpack', 'hostile_programs', 'instructions', 'interface', 'memory']
     vm_tests += {name: executable('test_' + name, 'test_' + name + '.c', dependencies: vm_harness)}
     test(name, vm_tests[name], suite: 'vm')
 endforeach

@@ -16,6 +16,7 @@ regions regions_of(const tvmb_call *call)
                      .images = call->inputs[2]->data,
                      .dtype = x->dtype,
                      .kind = (region_kind)attributes->kind,
+                     .image_count = x->shape[0],
                      .pixels = {x->shape[1], x->shape[2]},
                      .bins = {attributes->size.at[0], attributes->size.at[1]},
                      .channels = x->shape[3],

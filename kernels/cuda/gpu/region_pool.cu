@@ -11,10 +11,9 @@ KERNEL(region_pool, region_pool_parameters, REGION_THREADS)
     int64_t number = index / p.all.channels;
     int64_t box = number / p.all.bins[1] / p.all.bins[0];
     int64_t image = p.all.images[box];
-    double result = 0;
-    if (image >= 0 && image < p.image_count)
-        regions_pool(&p.all, number, index % p.all.channels, 1, &result);
-    else
-        report_fault(p.faults, CUDA_FAULT_NO_IMAGE, box, image, p.image_count);
+    if (image < 0 || image >= p.all.image_count)
+        report_fault(p.faults, CUDA_FAULT_NO_IMAGE, box, image, p.all.image_count);
+    double result;
+    regions_pool(&p.all, number, index % p.all.channels, 1, &result);
     store_scalar(p.all.dtype, p.y, index, float_scalar(result));
 }

@@ -13,7 +13,6 @@ typedef struct region_pool_parameters {
     regions all;
     void *y;
     int64_t count;
-    int64_t image_count;
     cuda_fault_sink faults;
 } region_pool_parameters;
 
