@@ -1,10 +1,12 @@
 """The options of the Python tests."""
 
+import os
 from pathlib import Path
 
 import pytest
 
 GPU_TESTS = Path(__file__).parent / "cuda"
+pytest_plugins = ["fuzz.seeds"] if "TVMB_SEEDS" in os.environ else []
 
 
 def pytest_addoption(parser):

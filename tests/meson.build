@@ -7,4 +7,5 @@ subdir('aarch64')
 if get_option('compiler')
     subdir('compiler')
     subdir('tools')
+    subdir('fuzz')
 endif

@@ -8,6 +8,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* To ASan a block is one object, so it is told which bytes are handed out, with gaps between. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#define GAP 16
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
+#define GAP 0
+#endif
+
 enum {
     /* Blocks grow with the arena, so that a small one is cheap and a large one has huge pages. */
     SMALLEST_BLOCK = 64 << 10,
@@ -82,14 +92,16 @@ void *arena_allocate(arena *memory, size_t count, size_t size)
     if (bytes > LARGE_REQUEST)
         return add_block(memory, bytes);
 
-    bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    bytes = (bytes + GAP + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     if (!memory->next || bytes > memory->room) {
         size_t doubled = memory->block_size ? 2 * memory->block_size : SMALLEST_BLOCK;
         memory->next = add_block(memory, doubled);
+        ASAN_POISON_MEMORY_REGION(memory->next, doubled);
         memory->room = doubled;
         memory->block_size = doubled < LARGEST_BLOCK ? doubled : LARGEST_BLOCK / 2;
     }
     char *allocated = memory->next;
+    ASAN_UNPOISON_MEMORY_REGION(allocated, count * size);
     memory->next += bytes;
     memory->room -= bytes;
     return allocated;

@@ -3,6 +3,10 @@ if zlib.found()
     zlib = declare_dependency(dependencies: zlib, compile_args: '-DTVMB_HAVE_ZLIB')
 endif
 
+numpy_files = declare_dependency(
+    link_with: static_library('numpy-files', 'npy.c', 'zip.c', dependencies: [compiler_internals, zlib]),
+    dependencies: [compiler_internals, zlib])
+
 # Linked statically, so that the Python package can install this same file with no library beside it.
 tvmb_command = executable('tvmb', files(
     'arguments.c',
@@ -12,7 +16,6 @@ tvmb_command = executable('tvmb', files(
     'kernels.c',
     'main.c',
     'measurement.c',
-    'npy.c',
     'passes.c',
     'pipe.c',
     'profile.c',
@@ -27,5 +30,4 @@ tvmb_command = executable('tvmb', files(
     'trace.c',
     'tune.c',
     'watch.c',
-    'zip.c',
-), dependencies: [compiler_internals, zlib], install: true)
+), dependencies: numpy_files, install: true)

@@ -44,6 +44,8 @@ has() {
     libsimde-dev) has_header simde/simde-common.h ;;
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev-arm64-cross) [[ -f $(aarch64-linux-gnu-gcc -print-file-name=crt1.o) ]] ;;
+    libclang-rt-dev) [[ -f $(clang -print-runtime-dir)/libclang_rt.fuzzer-$(uname -m).a ]] ;;
+    llvm) command -v llvm-symbolizer ;;
     qemu-user) command -v qemu-aarch64 ;;
     python3) python3 -c 'import venv' ;;
     python3-pip-whl) python3 -c 'import ensurepip' || pip_wheel ;;
