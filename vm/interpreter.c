@@ -52,7 +52,7 @@ static inline bool stops_at_back_edge(tvmb_vm *vm)
     unsigned flags = stop_flags(&vm->stop);
     if (__builtin_expect(!flags, true))
         return false;
-    return (flags != STOP_HAS_DEADLINE || ++vm->back_edges % BACK_EDGES_PER_LOOK == 0) &&
+    return (flags != STOP_WATCHES_CLOCK || ++vm->back_edges % BACK_EDGES_PER_LOOK == 0) &&
            stop_is_due(&vm->stop);
 }
 

@@ -73,6 +73,12 @@ void tvmb_vm_cancel(tvmb_vm *vm)
     atomic_fetch_or_explicit(&vm->stop.flags, STOP_CANCELLED, memory_order_relaxed);
 }
 
+void tvmb_vm_set_heartbeat(tvmb_vm *vm, tvmb_heartbeat *heartbeat, void *state)
+{
+    vm->stop.heartbeat = heartbeat;
+    vm->stop.heartbeat_state = state;
+}
+
 tvmb_status tvmb_vm_set_timeout(tvmb_vm *vm, double seconds)
 {
     if (!(seconds >= 0)) {

@@ -264,6 +264,12 @@ TVMB_API void tvmb_vm_cancel(tvmb_vm *vm);
 /* Makes each later invoke fail with TVMB_TIMED_OUT once it has run that long. 0 sets no limit. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_set_timeout(tvmb_vm *vm, double seconds);
 
+/* Is called on the thread of a long invoke, about every 25 ms, perhaps from within a kernel. It may
+ * call tvmb_vm_cancel, and do nothing else with the VM. */
+typedef void tvmb_heartbeat(void *state);
+/* NULL, as at first, removes it. */
+TVMB_API void tvmb_vm_set_heartbeat(tvmb_vm *vm, tvmb_heartbeat *heartbeat, void *state);
+
 /* Readies a function for real-time use, on bound inputs of the largest shapes that it will meet.
  * The VM keeps what those need until it is trimmed. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_prepare(tvmb_vm *vm, const char *function);

@@ -3,13 +3,14 @@
 #ifndef TVMB_KERNELS_BASE_STOP_H
 #define TVMB_KERNELS_BASE_STOP_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <tvmb/runtime.h>
 
 enum {
     STOP_CANCELLED = 1,
     STOP_TIMED_OUT = 2,
-    STOP_HAS_DEADLINE = 4,
+    STOP_WATCHES_CLOCK = 4, /* for a deadline or a heartbeat */
 };
 
 /* Starts as {0}. Work that nothing can stop pays one load for each question. */
@@ -17,6 +18,11 @@ typedef struct stop_signal {
     atomic_uint flags;
     double timeout;
     double deadline;
+
+    tvmb_heartbeat *heartbeat;
+    void *heartbeat_state;
+    pthread_t caller; /* which alone runs the heartbeat */
+    double next_beat; /* 0 until its first look at the clock */
 } stop_signal;
 
 static inline unsigned stop_flags(const stop_signal *stop)
@@ -24,11 +30,14 @@ static inline unsigned stop_flags(const stop_signal *stop)
     return atomic_load_explicit(&stop->flags, memory_order_relaxed);
 }
 
-/* Forgets earlier requests. A `timeout` of 0 is none. */
+/* Forgets earlier requests. A `timeout` of 0 is none. This thread becomes the caller. */
 static inline void stop_reset(stop_signal *stop, double timeout)
 {
     stop->timeout = timeout;
-    atomic_store_explicit(&stop->flags, timeout > 0 ? STOP_HAS_DEADLINE : 0, memory_order_relaxed);
+    stop->caller = pthread_self();
+    stop->next_beat = 0;
+    unsigned flags = timeout > 0 || stop->heartbeat ? STOP_WATCHES_CLOCK : 0;
+    atomic_store_explicit(&stop->flags, flags, memory_order_relaxed);
 }
 
 /* The timeout counts from now. */

@@ -1,17 +1,19 @@
 """VirtualMachine from Python: inputs, outputs, their lifetimes, errors and threads."""
 
 import gc
+import mmap
 import sys
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tvmb
 from rows import scalar_loop
-from support.json_graphs import SUM_AND_DIFFERENCE, identity, machine, node, tensor
+from support.json_graphs import SUM_AND_DIFFERENCE, graph, identity, machine, node, tensor
 from support.running import run
 from support.small_models import Bert, padded_tokens
 
@@ -234,6 +236,34 @@ def test_the_memory_limit_is_kept():
         vm["main"](large, large)
     assert caught.value.code == "out_of_memory"
     assert lists(vm["main"](ONE, ONE)) == [[2], [0]]
+
+
+def test_trim_gives_back_what_prepare_has_kept():
+    chain = [node("softmax", ["x"], "a"), node("softmax", ["a"], "y")]
+    vm = machine([tensor("x")], chain, ["y"], threads=1)
+    x = np.ones(1 << 23, np.float32)
+
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    with pytest.raises(tvmb.Error, match='"x"'):
+        vm.prepare()
+    with pytest.raises(tvmb.Error, match='"other"'):
+        vm.prepare(function="other")
+    vm.set_input("main", x)
+    vm.prepare()
+    prepared = resident()
+    vm.trim()
+    assert prepared - resident() >= x.nbytes
+    assert vm["main"](floats(0, 0)).numpy().tolist() == [0.5, 0.5]
+
+
+def test_a_parameter_says_whether_it_has_a_default():
+    model = graph(*SUM_AND_DIFFERENCE)
+    one = node("constant", [], "b", dtype="f32", value=[1])
+    model["functions"].append({"name": "main.defaults", "nodes": [one], "outputs": ["b"]})
+    inputs = tvmb.compile(tvmb.from_json(model)).functions["main"].inputs
+    assert [each.has_default for each in inputs] == [False, True]
 
 
 @pytest.mark.parametrize("options", [{"device": "abacus"}, {"threads": -1}, {"memory_limit": -1}])

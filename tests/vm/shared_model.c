@@ -36,7 +36,7 @@ static const char graph[] = TEXT({"tvmb": 1, "functions": [{
     "outputs": ["y"]}]});
 /* clang-format on */
 
-void (*shared_model_in_last_kernel)(void);
+void (*shared_model_in_last_kernel)(tvmb_context *context);
 
 void must(tvmb_status status)
 {
@@ -54,9 +54,9 @@ static bool is_narrow(const tvmb_call *call)
 /* It takes no packed layout, so its weights are derived. */
 static tvmb_status multiply(const tvmb_call *call, const void *plan, tvmb_context *context)
 {
-    (void)plan, (void)context;
+    (void)plan;
     if (shared_model_in_last_kernel)
-        shared_model_in_last_kernel();
+        shared_model_in_last_kernel(context);
     const float *left = call->inputs[0]->data;
     const float *right = call->inputs[1]->data;
     float *result = call->outputs[0]->data;

@@ -10,7 +10,7 @@ enum {
 };
 
 /* Unless it is NULL, an invoke calls this from within its last kernel. */
-extern void (*shared_model_in_last_kernel)(void);
+extern void (*shared_model_in_last_kernel)(tvmb_context *context);
 
 /* Any thread may call these. They abort on a failure, since cmocka's assertions are for one. */
 void must(tvmb_status status);

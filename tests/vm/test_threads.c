@@ -1,5 +1,6 @@
 /* Threads that share an executable and the pool. ThreadSanitizer runs these too. */
 #include "kernels/base/context.h"
+#include "kernels/base/float_mode.h"
 #include "kernels/base/machine.h"
 #include "tests/support/test.h"
 #include "tests/vm/shared_model.h"
@@ -125,6 +126,50 @@ static void a_cancellation_at_any_moment_spoils_no_later_call(void **state)
     tvmb_vm_free(vm);
 }
 
+typedef struct pulse {
+    tvmb_vm *vm;
+    pthread_t caller;
+    int beats;
+} pulse;
+
+static void cancel_at_third_beat(void *argument)
+{
+    pulse *seen = argument;
+    if (!pthread_equal(pthread_self(), seen->caller) || float_mode_get() & FLOAT_MODE_FLUSH)
+        abort();
+    if (++seen->beats == 3)
+        tvmb_vm_cancel(seen->vm);
+}
+
+static void idle(void *argument, int64_t index, int worker)
+{
+    (void)argument, (void)index, (void)worker;
+    nap();
+}
+
+static void loop_for_ever(tvmb_context *context)
+{
+    float_mode mode = float_mode_flush_denormals();
+    tvmb_parallel_for(context, INT64_MAX / 2, idle, NULL);
+    float_mode_set(mode);
+}
+
+static void the_heartbeat_goes_on_within_a_kernel_on_the_callers_thread(void **state)
+{
+    (void)state;
+    pulse seen = {shared_model_start(model, 3), pthread_self()};
+    shared_model_bind(seen.vm, 0);
+    uint64_t expected = shared_model_run(seen.vm);
+    tvmb_vm_set_heartbeat(seen.vm, cancel_at_third_beat, &seen);
+    shared_model_in_last_kernel = loop_for_ever;
+    tvmb_status status = tvmb_vm_invoke(seen.vm, "main");
+    shared_model_in_last_kernel = NULL;
+    assert_fails(status, TVMB_CANCELLED, "cancelled");
+    assert_int_equal(seen.beats, 3);
+    assert_int_equal(shared_model_run(seen.vm), expected);
+    tvmb_vm_free(seen.vm);
+}
+
 /* ---- Counting the threads that work ---- */
 
 static void note_help(void *helped, int64_t index, int worker)
@@ -144,8 +189,9 @@ static bool gets_help(int milliseconds)
     return helped;
 }
 
-static void hold_up(void)
+static void hold_up(tvmb_context *context)
 {
+    (void)context;
     pthread_barrier_wait(&together);
     pthread_barrier_wait(&together);
 }
@@ -154,7 +200,7 @@ static tvmb_status hold_up_callback(const tvmb_event *event, int64_t *reply, voi
 {
     (void)event, (void)state;
     *reply = 0;
-    hold_up();
+    hold_up(NULL);
     return NULL;
 }
 
@@ -218,6 +264,7 @@ int main(void)
         cmocka_unit_test(machines_on_one_executable_give_the_single_threaded_bits),
         cmocka_unit_test(threads_compile_at_once),
         cmocka_unit_test(a_cancellation_at_any_moment_spoils_no_later_call),
+        cmocka_unit_test(the_heartbeat_goes_on_within_a_kernel_on_the_callers_thread),
         cmocka_unit_test(machines_take_cores_from_the_workers_from_their_first_call),
         cmocka_unit_test(a_machine_that_waits_in_a_callback_takes_no_core),
     };

@@ -23,7 +23,7 @@ static tvmb_status after_pass(const char *pass, const tvmb_module *module, void 
     PyGILState_STATE lock = PyGILState_Ensure();
     if (!PyErr_Occurred() && job->after_pass != Py_None)
         report_pass(job->after_pass, pass, module);
-    tvmb_status status = status_of_callback();
+    tvmb_status status = run_signal_handlers();
     PyGILState_Release(lock);
     return status;
 }
@@ -71,7 +71,8 @@ static bool begin(PyObject *arguments, compilation *job)
     options->optimization = TVMB_OPTIMIZE_NONE + level;
     options->weights = (tvmb_weights)weights;
     options->may_combine = job->may_combine != Py_None ? may_combine : NULL;
-    options->after_pass = job->after_pass != Py_None || options->may_combine ? after_pass : NULL;
+    if (job->after_pass != Py_None || options->may_combine || on_main_thread())
+        options->after_pass = after_pass;
     return parse_optional_names(passes, &options->passes) &&
            parse_optional_names(disabled, &options->disabled_passes);
 }

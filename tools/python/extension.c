@@ -131,7 +131,7 @@ PyMODINIT_FUNC PyInit__core(void)
     escaper = import_name("tvmb._error", "escaped");
     error_type = escaper ? import_name("tvmb._error", "Error") : NULL;
     PyObject *module = error_type ? PyModule_Create(&definition) : NULL;
-    if (module && add_type(module, &tensor_spec, &tensor_type) &&
+    if (module && find_main_thread() && add_type(module, &tensor_spec, &tensor_type) &&
         add_type(module, &machine_spec, &machine_type) &&
         add_type(module, &function_spec, &function_type) &&
         PyModule_AddFunctions(module, builder_functions) == 0 &&

@@ -135,6 +135,13 @@ extern tvmb_registry *plugin_registry;
 /* A converter for "O&", which takes None. */
 int to_optional_tuning(PyObject *handle, const tvmb_tuning **tuning);
 
+/* ---- signals.c ---- */
+
+bool find_main_thread(void);
+bool on_main_thread(void);
+/* Takes the GIL for it. The result is that of status_of_callback. */
+tvmb_status run_signal_handlers(void);
+
 /* ---- trace.c ---- */
 
 extern PyMethodDef trace_functions[];

@@ -130,11 +130,7 @@ static PyObject *tuning_load(PyObject *Py_UNUSED(self), PyObject *paths)
 static tvmb_status check_signals(double done, void *state)
 {
     (void)done, (void)state;
-    PyGILState_STATE lock = PyGILState_Ensure();
-    PyErr_CheckSignals();
-    tvmb_status status = status_of_callback();
-    PyGILState_Release(lock);
-    return status;
+    return run_signal_handlers();
 }
 
 static tvmb_status tune_into_file(tvmb_vm *vm, const char *function,

@@ -4,6 +4,14 @@
 PyTypeObject *machine_type;
 PyTypeObject *function_type;
 
+static void heed_signals(void *vm)
+{
+    tvmb_status raised = run_signal_handlers();
+    if (raised)
+        tvmb_vm_cancel(vm);
+    tvmb_status_free(raised);
+}
+
 /* Any step may let another thread run, since dropping an array can run Python code. So a method
  * holds the machine from its first use of the VM to its last. */
 static bool acquire(machine_object *machine)
@@ -14,6 +22,7 @@ static bool acquire(machine_object *machine)
         return false;
     }
     machine->busy = true;
+    tvmb_vm_set_heartbeat(machine->vm, on_main_thread() ? heed_signals : NULL, machine->vm);
     return true;
 }
 
@@ -164,6 +173,59 @@ static PyObject *machine_cancel(PyObject *self, PyObject *Py_UNUSED(unused))
     Py_RETURN_NONE;
 }
 
+/* ---- Its time and memory ---- */
+
+static PyObject *machine_get_timeout(PyObject *self, void *Py_UNUSED(closure))
+{
+    double seconds = ((machine_object *)self)->timeout;
+    return seconds > 0 ? PyFloat_FromDouble(seconds) : Py_NewRef(Py_None);
+}
+
+/* 0 is refused, since a deadline that has passed must not turn into none. */
+static int machine_set_timeout(PyObject *self, PyObject *limit, void *Py_UNUSED(closure))
+{
+    bool is_limited = limit && limit != Py_None;
+    double seconds = is_limited ? PyFloat_AsDouble(limit) : 0;
+    if (is_limited && !(seconds > 0) && !PyErr_Occurred())
+        raise_error(TVMB_INVALID_ARGUMENT, "timeout is %R, but must be positive, or None", limit);
+    tvmb_vm *vm = PyErr_Occurred() ? NULL : machine_borrow(self);
+    if (!vm)
+        return -1;
+    ((machine_object *)self)->timeout = seconds;
+    tvmb_status status = tvmb_vm_set_timeout(vm, seconds);
+    machine_give_back(self);
+    return succeeded(status) ? 0 : -1;
+}
+
+static PyObject *machine_prepare(PyObject *self, PyObject *arguments, PyObject *keywords)
+{
+    static char *names[] = {"function", NULL};
+    const char *function = "main";
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|s:prepare", names, &function))
+        return NULL;
+    tvmb_vm *vm = machine_borrow(self);
+    if (!vm)
+        return NULL;
+    tvmb_status status;
+    WITHOUT_GIL(status = tvmb_vm_prepare(vm, function));
+    return release((machine_object *)self, none_or_error(status));
+}
+
+static PyObject *without_gil(PyObject *self, tvmb_status (*action)(tvmb_vm *))
+{
+    tvmb_vm *vm = machine_borrow(self);
+    if (!vm)
+        return NULL;
+    tvmb_status status;
+    WITHOUT_GIL(status = action(vm));
+    return release((machine_object *)self, none_or_error(status));
+}
+
+static PyObject *machine_trim(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return without_gil(self, tvmb_vm_trim);
+}
+
 /* ---- Its callback ---- */
 
 static PyObject *share_all(tvmb_tensor *const *values, size_t count)
@@ -230,13 +292,7 @@ static int machine_set_stream(PyObject *self, PyObject *number, void *Py_UNUSED(
 
 static PyObject *machine_synchronize(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    tvmb_vm *vm = machine_borrow(self);
-    if (!vm)
-        return NULL;
-    tvmb_status status;
-    WITHOUT_GIL(status = tvmb_vm_synchronize(vm));
-    machine_give_back(self);
-    return none_or_error(status);
+    return without_gil(self, tvmb_vm_synchronize);
 }
 
 /* ---- Its type ---- */
@@ -297,6 +353,11 @@ static PyMethodDef machine_methods[] = {
      "get_output($self, function, name, /)\n--\n\nOne output of the last invoke, by name."},
     {"cancel", machine_cancel, METH_NOARGS,
      "cancel($self)\n--\n\nMakes the invoke that another thread is running fail."},
+    {"prepare", AS_METHOD(machine_prepare), METH_VARARGS | METH_KEYWORDS,
+     "prepare($self, /, function='main')\n--\n\n"
+     "Readies a function for real-time use, on bound inputs of the largest shapes it will meet."},
+    {"trim", machine_trim, METH_NOARGS,
+     "trim($self)\n--\n\nGives back the memory that is kept from one invoke to the next."},
     {"_enable_callback", machine_enable_callback, METH_O},
     {"synchronize", machine_synchronize, METH_NOARGS,
      "synchronize($self)\n--\n\nWaits until the GPU has done all of this machine's work."},
@@ -306,6 +367,8 @@ static PyMethodDef machine_methods[] = {
 static PyGetSetDef machine_properties[] = {
     {"stream", machine_get_stream, machine_set_stream,
      "The address of the CUDA stream that gets the work; None on the CPU."},
+    {"timeout", machine_get_timeout, machine_set_timeout,
+     "The seconds after which an invoke fails; None for no limit."},
     {NULL},
 };
 

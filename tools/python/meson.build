@@ -14,6 +14,7 @@ extension_sources = files(
     'kernels.c',
     'machine.c',
     'model.c',
+    'signals.c',
     'target.c',
     'tensor.c',
     'trace.c',

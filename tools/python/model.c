@@ -328,9 +328,9 @@ static PyObject *describe_parameter(const tvmb_parameter *parameter)
     }
     if (!shape)
         return NULL;
-    return Py_BuildValue("NsNN", decode_text(parameter->name),
-                         element_type_of(parameter->dtype)->name, shape,
-                         PyBool_FromLong(parameter->mutated));
+    return Py_BuildValue(
+        "NsNNN", decode_text(parameter->name), element_type_of(parameter->dtype)->name, shape,
+        PyBool_FromLong(parameter->mutated), PyBool_FromLong(parameter->has_default));
 }
 
 typedef const tvmb_parameter *parameter_getter(const tvmb_executable *, const char *, size_t);

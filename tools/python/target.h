@@ -11,6 +11,7 @@ typedef struct machine_object {
     PyObject *callings; /* a tvmb._calling.Calling for each function that has a structure */
     const tvmb_executable *executable;
     tvmb_vm *vm;
+    double timeout;
     bool busy; /* guarded by the GIL */
 } machine_object;
 

@@ -28,18 +28,26 @@ static PyObject *copy_outputs(const tvmb_kernel_run *run, int count)
     return list;
 }
 
-static tvmb_status observe(const tvmb_kernel_run *run, void *state)
+static void report_run(const watcher *self, const tvmb_kernel_run *run)
 {
-    const watcher *self = state;
     PyObject *outputs = copy_outputs(run, self->wants_outputs ? run->call->output_count : 0);
     if (!outputs)
-        return status_of_callback();
+        return;
     Py_XDECREF(
         PyObject_CallFunction(self->callback, "(NNNNiNddd)N", decode_text(run->implementation->op),
                               decode_text(run->source), decode_text(run->workload),
                               decode_text(run->implementation->name), run->call->threads,
                               describe_knobs(run), run->seconds, run->flops, run->bytes, outputs));
-    return status_of_callback();
+}
+
+static tvmb_status observe(const tvmb_kernel_run *run, void *self)
+{
+    PyGILState_STATE lock = PyGILState_Ensure();
+    if (!PyErr_Occurred()) /* a signal handler may have raised during the kernel */
+        report_run(self, run);
+    tvmb_status status = status_of_callback();
+    PyGILState_Release(lock);
+    return status;
 }
 
 static PyObject *machine_watch(PyObject *Py_UNUSED(self), PyObject *arguments)
@@ -54,7 +62,8 @@ static PyObject *machine_watch(PyObject *Py_UNUSED(self), PyObject *arguments)
     if (!vm)
         return NULL;
     tvmb_vm_set_observer(vm, observe, &state);
-    tvmb_status status = tvmb_vm_invoke(vm, function);
+    tvmb_status status;
+    WITHOUT_GIL(status = tvmb_vm_invoke(vm, function));
     tvmb_vm_set_observer(vm, NULL, NULL);
     machine_give_back(machine);
     return none_or_error(status);

@@ -26,6 +26,7 @@ class Parameter:
     dtype: str
     shape: tuple[int | str, ...]
     mutated: bool = False
+    has_default: bool = False
 
     def __str__(self) -> str:
         return escaped(f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]")
@@ -49,7 +50,7 @@ class Signature:
 
 
 def _parameters(rows: "list[_core._Parameter]") -> tuple[Parameter, ...]:
-    return tuple(Parameter(name, dtype, tuple(shape), flag) for name, dtype, shape, flag in rows)
+    return tuple(Parameter(name, dtype, tuple(shape), *rest) for name, dtype, shape, *rest in rows)
 
 
 class Executable:
@@ -147,7 +148,8 @@ class VirtualMachine(_core.Machine):
     """Runs one executable, for one thread at a time.
 
     `threads` defaults to as many as the process may use. `memory_limit` bounds the bytes of tensors
-    and scratch. `tuning` adds records to those that the executable carries.
+    and scratch, and `timeout` the seconds of each invoke. `tuning` adds records to those that the
+    executable carries.
 
     For a `device` such as "cuda:1", `stream` is the address of a CUDA stream to use in place of one
     of the machine's own, and 0 is the default stream. `allow_tf32` lets float32 products round
@@ -166,6 +168,7 @@ class VirtualMachine(_core.Machine):
         threads: int | None = None,
         *,
         memory_limit: int | None = None,
+        timeout: float | None = None,
         tuning: TuningRecords | Path | None = None,
         stream: int | None = None,
         allow_tf32: bool = False,
@@ -202,6 +205,7 @@ class VirtualMachine(_core.Machine):
                 self.invoke(source)
                 names = (output.name for output in executable.functions[source].outputs)
                 self.set_input(function, **{name: self.get_output(source, name) for name in names})
+        self.timeout = timeout
         return self
 
     def save_function(self, function: str, name: str, /, *inputs: object, **named: object) -> None:
