@@ -1,17 +1,13 @@
 /* Typed access to a parsed JSON document, with errors that give the place. */
 #include "compiler/frontends/json/field.h"
 
+#include "compiler/frontends/json/document.h"
 #include "kernels/base/dtype.h"
 #include "kernels/base/magic.h"
 #include "kernels/base/text.h"
 
 #include <math.h>
 #include <string.h>
-
-static void release_document(void *document)
-{
-    json_decref(document);
-}
 
 /* For the slips of those who type JSON as they would Python, known by where Jansson stopped. */
 static const char *syntax_advice(const json_error_t *error)
@@ -48,17 +44,12 @@ static const field *parse(arena *memory, byte_span content, bool is_one_line)
         content = (byte_span){content.data + 3, content.size - 3};
 
     json_error_t error;
-    json_t *json = json_loadb(content.size ? (const char *)content.data : "", content.size,
-                              JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
-    /* Jansson leaves the text empty where most of its allocations fail. */
-    if (!json && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))
-        arena_throw(memory, status_out_of_memory());
+    json_t *json = document_parse(memory, content, &error);
     if (!json) {
         const char *line = is_one_line ? "" : arena_format(memory, "line %d, ", error.line);
         arena_throw(memory, status_error(TVMB_INVALID_MODEL, "%scolumn %d: %s%s", line,
                                          error.column, error.text, syntax_advice(&error)));
     }
-    arena_defer(memory, release_document, json);
     return arena_copy(memory, &(field){.memory = memory, .json = json}, sizeof(field));
 }
 

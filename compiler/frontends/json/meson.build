@@ -1,4 +1,5 @@
 compiler_sources += files(
+    'document.c',
     'elements.c',
     'field.c',
     'import.c',
