@@ -1,4 +1,4 @@
-/* Reading a model: telling its format, applying the user's overrides, and finding its weights. */
+/* Reading a model: telling its format, and applying the user's overrides. */
 #include "compiler/frontends/frontend.h"
 
 #include "compiler/frontends/json/elements.h"
@@ -54,6 +54,7 @@ static const tvmb_tensor *override_value(arena *memory, const tvmb_input_overrid
 {
     if (override->value)
         return override->value;
+    arena_allow(memory, strlen(override->literal));
     tvmb_view view = elements_parse(memory, override->literal, dtype, override->name);
     tvmb_buffer buffer = {sizeof buffer, view.data, dtype, view.rank, view.shape};
     tvmb_tensor *tensor;
@@ -108,58 +109,6 @@ static void check_overrides(const import_job *job, bool read)
             status = refuse_override(job->module, override->name);
         arena_check(&job->module->memory, status);
     }
-}
-
-/* ---- Weights in other files ---- */
-
-static bool leaves_directory(const char *name)
-{
-    for (const char *part = name; *part; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
-        if (length == 2 && strncmp(part, "..", 2) == 0)
-            return true;
-        part += length;
-    }
-    return name[0] == '/';
-}
-
-typedef struct external_file {
-    arena *memory;
-    const char *path;
-    byte_span content;
-} external_file;
-
-static void map_external_file(void *argument)
-{
-    external_file *file = argument;
-    file->content = arena_map_file(file->memory, file->path);
-    arena_check(file->memory,
-                status_within(file_refuse_lfs_pointer(file->content), "%s", file->path));
-}
-
-/* The name is judged and not where it leads, because model hubs' caches are folders of links. */
-byte_span import_external_file(import_job *job, const char *name)
-{
-    arena *memory = &job->module->memory;
-    const byte_span *known = table_get(&job->external_files, name, strlen(name)).pointer;
-    if (known)
-        return *known;
-    if (leaves_directory(name))
-        arena_throw(memory,
-                    status_error(TVMB_INVALID_MODEL,
-                                 "external data \"%s\" lies outside the model's folder", name));
-    if (!job->directory)
-        arena_throw(memory, status_error(TVMB_NOT_FOUND,
-                                         "external data \"%s\" needs the model's folder: read the "
-                                         "model from its file, or give a directory",
-                                         name));
-
-    external_file *file = ARENA_NEW(memory, external_file, 1);
-    *file = (external_file){memory, arena_format(memory, "%s/%s", job->directory, name)};
-    arena_check(memory,
-                status_within(arena_protect(memory, map_external_file, file), "external data"));
-    table_put(memory, &job->external_files, name, strlen(name))->pointer = &file->content;
-    return file->content;
 }
 
 /* ---- Models ---- */
@@ -221,6 +170,7 @@ static void import(ir_module *module, void *argument)
     arena *memory = &module->memory;
     import_job job = {
         .module = module,
+        .path = request->path,
         .format = request->options.format,
         .directory = request->options.directory,
         .overrides = request->options.overrides,
@@ -230,12 +180,14 @@ static void import(ir_module *module, void *argument)
         .output_count = request->options.output_count,
     };
     if (!request->path) {
+        arena_allow(memory, request->content.size);
         job.content = (byte_span){arena_copy(memory, request->content.data, request->content.size),
                                   request->content.size};
         import_content(&job);
         return;
     }
     job.content = arena_map_file(memory, request->path);
+    arena_allow(memory, job.content.size);
     if (!job.directory)
         job.directory = directory_of(memory, request->path);
     arena_check(memory,

@@ -7,6 +7,7 @@
 typedef struct import_job {
     ir_module *module;
     tvmb_format format;
+    const char *path;      /* NULL for a model from memory */
     byte_span content;     /* lives as long as the module */
     const char *directory; /* of external weights; NULL for a model from memory without one */
     const tvmb_input_override *overrides;
@@ -33,7 +34,10 @@ ir_value *import_input(import_job *job, ir_builder *b, ir_function *function, co
                        const tensor_type *declared);
 /* The user's override for an input, or NULL. */
 const tvmb_input_override *import_find_override(const import_job *job, const char *name);
-/* Maps, once, a file of weights that the model names. The name must stay within the directory. */
+
+/* ---- Weights in other files: external.c ---- */
+
+/* Maps, once, a file of weights that the model names. It must belong with the model. */
 byte_span import_external_file(import_job *job, const char *name);
 
 /* ---- The user's choice of outputs: outputs.c ---- */

@@ -1,4 +1,4 @@
-compiler_sources += files('frontend.c', 'outputs.c')
+compiler_sources += files('external.c', 'frontend.c', 'outputs.c')
 
 subdir('json')
 subdir('onnx')

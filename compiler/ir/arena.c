@@ -24,6 +24,9 @@ enum {
     LARGEST_BLOCK = 32 << 20,
     /* A larger request gets a block to itself, so at most a quarter of a block is wasted. */
     LARGE_REQUEST = SMALLEST_BLOCK / 4,
+    /* The bound. Files of nothing but small nodes took 30 to 150 bytes for each of theirs. */
+    BYTES_FOR_ANY_SOURCE = 256 << 20,
+    BYTES_PER_SOURCE_BYTE = 512,
 };
 
 struct arena_block {
@@ -73,6 +76,35 @@ void arena_throw(arena *memory, tvmb_status status)
     longjmp(*memory->handler, 1);
 }
 
+void arena_allow(arena *memory, size_t source_bytes)
+{
+    memory->source_size += source_bytes;
+}
+
+static size_t allowance(const arena *memory)
+{
+    return memory->source_size ? BYTES_FOR_ANY_SOURCE + BYTES_PER_SOURCE_BYTE * memory->source_size
+                               : SIZE_MAX;
+}
+
+void arena_spend(arena *memory, size_t bytes)
+{
+    memory->spent += bytes;
+    if (memory->spent <= allowance(memory))
+        return;
+    memory->has_given_up = true;
+    arena_throw(memory, status_error(TVMB_UNSUPPORTED,
+                                     "the model is too large once it is expanded: it needs over "
+                                     "%zu MB, which is the limit for one of its size",
+                                     allowance(memory) >> 20));
+}
+
+void arena_throw_if_final(arena *memory, tvmb_status status)
+{
+    if (tvmb_status_code(status) == TVMB_OUT_OF_MEMORY || memory->has_given_up)
+        arena_throw(memory, status);
+}
+
 static char *add_block(arena *memory, size_t size)
 {
     struct arena_block *block = calloc(1, sizeof *block + size);
@@ -89,6 +121,7 @@ void *arena_allocate(arena *memory, size_t count, size_t size)
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2)
         arena_throw(memory, status_out_of_memory());
+    arena_spend(memory, bytes + alignof(max_align_t) / 2); /* with the usual padding */
     if (bytes > LARGE_REQUEST)
         return add_block(memory, bytes);
 
@@ -133,8 +166,10 @@ char *arena_format(arena *memory, const char *format, ...)
 char *arena_take_text(arena *memory, text *written)
 {
     char *string;
+    size_t size = written->capacity;
     arena_check(memory, text_finish(written, &string));
     arena_defer(memory, free, string);
+    arena_spend(memory, size);
     return string;
 }
 
@@ -145,9 +180,9 @@ static void free_status(void *status)
 
 const char *arena_take_message(arena *memory, tvmb_status status)
 {
-    if (tvmb_status_code(status) == TVMB_OUT_OF_MEMORY)
-        arena_throw(memory, status);
+    arena_throw_if_final(memory, status);
     arena_defer(memory, free_status, status);
+    arena_spend(memory, strlen(tvmb_status_message(status)));
     return tvmb_status_message(status);
 }
 

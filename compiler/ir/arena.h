@@ -16,6 +16,9 @@ typedef struct arena {
     char *next;
     size_t room;
     size_t block_size;
+    size_t source_size; /* the bytes given to arena_allow; while it is 0, there is no bound */
+    size_t spent;
+    bool has_given_up; /* at a limit that trying another way would only meet again */
     jmp_buf *handler;
     tvmb_status failure;
 } arena;
@@ -33,6 +36,16 @@ static inline void arena_check(arena *memory, tvmb_status status)
         arena_throw(memory, status);
 }
 
+/* Calls, loops and forks repeat parts of a model, so a small file could ask for any amount of work.
+ * Nearly all work allocates, and nothing is freed, so one bound on an arena's bytes holds both time
+ * and memory in proportion to the source. Past it, every allocation throws. */
+void arena_allow(arena *memory, size_t source_bytes);
+/* Counts work that allocates nothing, as the bytes that would take as long to fill. */
+void arena_spend(arena *memory, size_t bytes);
+/* Throws the status on if memory has run out or the arena has given up, since no other way can
+ * then succeed. */
+void arena_throw_if_final(arena *memory, tvmb_status status);
+
 /* Zeroed memory for `count` items. */
 __attribute__((returns_nonnull)) void *arena_allocate(arena *memory, size_t count, size_t size);
 #define ARENA_NEW(memory, type, count) ((type *)arena_allocate((memory), (count), sizeof(type)))
@@ -41,7 +54,7 @@ __attribute__((returns_nonnull)) void *arena_copy(arena *memory, const void *byt
 PRINTF_LIKE(2) char *arena_format(arena *memory, const char *format, ...);
 /* Finishes a text, whose string then lives as long as the arena. */
 char *arena_take_text(arena *memory, text *written);
-/* Keeps a failure's message as long as the arena, but throws running out of memory on. */
+/* Keeps a failure's message as long as the arena, unless the failure is final. */
 const char *arena_take_message(arena *memory, tvmb_status status);
 /* Maps a file for the life of the arena. */
 byte_span arena_map_file(arena *memory, const char *path);

@@ -8,9 +8,10 @@
 #include <stdio.h>
 
 /* Results up to this size are folded as they are built, which covers axes, shapes and scalars. The
- * larger ones wait for a pass, so that -O0 leaves them alone. */
+ * larger and slower ones wait for a pass, so that -O0 leaves them alone. */
 enum {
-    FOLD_AT_ONCE_BYTES = 4096
+    FOLD_AT_ONCE_BYTES = 4096,
+    FOLD_AT_ONCE_WORK = 1 << 24,
 };
 
 static _Noreturn void throw_from_source(ir_builder *b, tvmb_status status)
@@ -37,10 +38,9 @@ tvmb_status ir_try(ir_builder *b, void (*work)(void *), void *argument)
         return NULL;
 
     *b = saved;
-    if (tvmb_status_code(status) == TVMB_OUT_OF_MEMORY)
-        arena_throw(b->memory, status);
     while (*newest != kept)
         ir_unlink(*newest);
+    arena_throw_if_final(b->memory, status);
     return status;
 }
 
@@ -214,6 +214,17 @@ static bool widens_weights(const ir_application *applied)
            (wide == TVMB_F32 || wide == TVMB_I32);
 }
 
+static bool fold_at_once(ir_builder *b, const ir_application *applied, ir_value **outputs)
+{
+    if (applied->op != IR_RESHAPE && fold_result_size(applied) > FOLD_AT_ONCE_BYTES)
+        return false;
+    double work = fold_work(applied);
+    if (work > FOLD_AT_ONCE_WORK)
+        return false;
+    arena_spend(b->memory, (size_t)work / 4);
+    return fold_constants(b, applied, outputs);
+}
+
 static bool evaluate(ir_builder *b, const ir_application *applied, ir_value **outputs)
 {
     if (applied->op == IR_DIMS) {
@@ -225,8 +236,7 @@ static bool evaluate(ir_builder *b, const ir_application *applied, ir_value **ou
         return true;
     if (widens_weights(applied))
         return false;
-    bool cheap = applied->op == IR_RESHAPE || fold_result_size(applied) <= FOLD_AT_ONCE_BYTES;
-    return (cheap && fold_constants(b, applied, outputs)) || fold_dims(b, applied, outputs);
+    return fold_at_once(b, applied, outputs) || fold_dims(b, applied, outputs);
 }
 
 static ir_value *emit_list_op(ir_builder *b, int op, const void *attributes,

@@ -15,13 +15,14 @@ typedef struct ir_builder {
     ir_node *before;    /* new nodes go before this one, or last if it is NULL */
     const char *source; /* given to new nodes; must live as long as the module */
     int depth;          /* of nested regions */
+    int rebuilds;       /* how often the loops around the region have had it built before */
 } ir_builder;
 
 ir_builder ir_builder_at_end(ir_module *module, ir_region *region);
 
 _Noreturn PRINTF_LIKE(3) void ir_fail(ir_builder *b, tvmb_code code, const char *format, ...);
 /* Runs `work`. If it throws, the nodes that it added are removed, the builder is as it was, and the
- * status is returned for the caller to free or throw. Running out of memory is thrown on. */
+ * status is returned for the caller to free or throw. A final failure is thrown on. */
 TVMB_MUST_USE tvmb_status ir_try(ir_builder *b, void (*work)(void *), void *argument);
 
 /* ---- Signatures ---- */

@@ -5,7 +5,8 @@
 #include "compiler/ir/node.h"
 
 enum {
-    MAX_NESTING = 64
+    MAX_NESTING = 64,
+    MAX_BUILDS = 1024, /* of one body. Each loop around it that changes a size doubles them */
 };
 
 ir_values ir_values_of(ir_builder *b, ir_value *const *values, int count)
@@ -100,6 +101,7 @@ static ir_builder enter_region(ir_builder *b)
     ir_builder inner = ir_builder_at_end(b->module, ARENA_NEW(b->memory, ir_region, 1));
     inner.source = b->source;
     inner.depth = b->depth + 1;
+    inner.rebuilds = b->rebuilds;
     return inner;
 }
 
@@ -155,6 +157,7 @@ typedef struct loop {
     ir_values inputs; /* the condition, then the first carried values */
     ARRAY(joined_type) types;
     ir_trip trip;
+    int tries;
 } loop;
 
 static ir_value *add_parameter(loop *l, const joined_type *type)
@@ -169,6 +172,11 @@ static bool try_body(loop *l, ir_loop_body *body, void *state)
 {
     ir_builder *b = l->outside;
     l->inside = enter_region(b);
+    l->inside.rebuilds = (b->rebuilds + 1) * ++l->tries - 1;
+    if (l->inside.rebuilds >= MAX_BUILDS)
+        ir_fail(b, TVMB_UNSUPPORTED,
+                "loops that change sizes nest so that a body would be built over %d times",
+                MAX_BUILDS);
     l->trip = (ir_trip){0};
     for (size_t i = 0; i < l->types.count; i++) {
         ir_value *parameter = add_parameter(l, &l->types.at[i]);

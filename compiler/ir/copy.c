@@ -229,6 +229,8 @@ ir_value *ir_constant_from_tensor(ir_builder *b, const tvmb_tensor *tensor,
             fits &= type.shape[axis] == declared->shape[axis];
     }
 
+    if (b->memory->source_size)
+        arena_allow(b->memory, count * tvmb_dtype_size(type.dtype));
     void *data = arena_allocate(b->memory, count, tvmb_dtype_size(type.dtype));
     arena_check(b->memory, tvmb_tensor_read(tensor, data, count * tvmb_dtype_size(type.dtype)));
     ir_value *constant = ir_constant_of_type(b, &type, data);
@@ -309,6 +311,7 @@ static copier begin_copy(ir_module *copy, const ir_module *original)
     ir_module *shared = (ir_module *)original;
     atomic_fetch_add(&shared->references, 1);
     arena_defer(&copy->memory, release_module, shared);
+    arena_allow(&copy->memory, original->memory.source_size);
     return (copier){
         .original = original,
         .copy = copy,

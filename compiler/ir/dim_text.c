@@ -252,7 +252,7 @@ static dim parse_product(parser *p)
 static dim parse_sum(parser *p)
 {
     if (++p->nesting > MAX_NESTING)
-        fail(p, "less nesting");
+        fail(p, arena_format(p->dims->memory, "less nesting than %d brackets", MAX_NESTING));
     dim value = parse_product(p);
     for (;;) {
         if (accept(p, "+"))

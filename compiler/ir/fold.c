@@ -5,8 +5,10 @@
 #include "compiler/ir/strides.h"
 #include "kernels/base/checked.h"
 #include "kernels/base/view.h"
+#include "kernels/ops/cost.h"
 #include "kernels/registry/registry.h"
 
+#include <math.h>
 #include <string.h>
 
 int64_t fold_result_size(const ir_application *applied)
@@ -47,10 +49,11 @@ static void copy_view(ir_builder *b, const ir_application *applied, const tvmb_v
     view_copy(output, &source);
 }
 
-static bool run_kernel(ir_builder *b, const ir_application *applied, const tvmb_view *inputs,
-                       const tvmb_view *outputs)
+typedef const tvmb_view *call_operands[OP_MAX_INPUTS + OP_MAX_OUTPUTS];
+
+static tvmb_call call_of(const ir_application *applied, const tvmb_view *inputs,
+                         const tvmb_view *outputs, call_operands views)
 {
-    const tvmb_view *views[OP_MAX_INPUTS + OP_MAX_OUTPUTS];
     const op_info *op = applied->info;
     tvmb_call call = {.op = op,
                       .attributes = applied->attributes,
@@ -61,7 +64,22 @@ static bool run_kernel(ir_builder *b, const ir_application *applied, const tvmb_
                       .threads = 1};
     for (int i = 0; i < call.input_count + call.output_count; i++)
         views[i] = i < call.input_count ? &inputs[i] : &outputs[i - call.input_count];
+    return call;
+}
 
+static void describe_outputs(const ir_application *applied, tvmb_view *outputs)
+{
+    for (int i = 0; i < applied->info->output_count; i++) {
+        const tensor_type *type = &applied->types[i];
+        outputs[i] = view_dense(NULL, type->dtype, type->rank, type->shape);
+    }
+}
+
+static bool run_kernel(ir_builder *b, const ir_application *applied, const tvmb_view *inputs,
+                       const tvmb_view *outputs)
+{
+    call_operands views;
+    tvmb_call call = call_of(applied, inputs, outputs, views);
     tvmb_status status = registry_run_once(b->module->registry, &call);
     if (tvmb_status_code(status) == TVMB_OUT_OF_MEMORY)
         arena_throw(b->memory, status);
@@ -75,18 +93,15 @@ bool fold_run(ir_builder *b, const ir_application *applied, const tvmb_view *inp
 {
     if (!fold_can_run(applied))
         return false;
+    describe_outputs(applied, outputs);
     if (applied->op == IR_RESHAPE) {
-        outputs[0] =
-            view_dense(inputs->data, inputs->dtype, applied->types->rank, applied->types->shape);
+        outputs->data = inputs->data;
         return true;
     }
 
-    for (int i = 0; i < applied->info->output_count; i++) {
-        const tensor_type *type = &applied->types[i];
-        outputs[i] = view_dense(NULL, type->dtype, type->rank, type->shape);
+    for (int i = 0; i < applied->info->output_count; i++)
         outputs[i].data = arena_allocate(b->memory, (size_t)view_element_count(&outputs[i]),
-                                         tvmb_dtype_size(type->dtype));
-    }
+                                         tvmb_dtype_size(outputs[i].dtype));
     if (fold_result_size(applied) == 0)
         return true;
     if (!ir_is_view(applied->op))
@@ -95,25 +110,47 @@ bool fold_run(ir_builder *b, const ir_application *applied, const tvmb_view *inp
     return true;
 }
 
-bool fold_constants(ir_builder *b, const ir_application *applied, ir_value **outputs)
+/* False unless the op can be run now, on constants alone. */
+static bool describe_inputs(const ir_application *applied, tvmb_view *inputs)
 {
-    const op_info *info = applied->info;
     if ((!ir_calls_kernel(applied->op) && !ir_is_view(applied->op)) ||
-        (info->flags & OP_HAS_EFFECTS))
+        (applied->info->flags & OP_HAS_EFFECTS))
         return false;
-
     for (int i = 0; i < applied->input_count; i++) {
         if (!applied->inputs[i]->data)
             return false;
-    }
-
-    tvmb_view inputs[OP_MAX_INPUTS] = {0};
-    for (int i = 0; i < applied->input_count; i++)
         inputs[i] = ir_constant_view(applied->inputs[i]);
+    }
+    return true;
+}
+
+double fold_work(const ir_application *applied)
+{
+    tvmb_view inputs[OP_MAX_INPUTS];
+    if (!describe_inputs(applied, inputs) || !fold_can_run(applied) || applied->op == OP_SUPPRESS ||
+        applied->op == OP_REGION_POOL)
+        return INFINITY;
+    int64_t size = fold_result_size(applied);
+    if (applied->op == IR_RESHAPE || size == 0)
+        return 0;
+    if (ir_is_view(applied->op))
+        return 2 * (double)size;
+
+    tvmb_view outputs[OP_MAX_OUTPUTS];
+    describe_outputs(applied, outputs);
+    call_operands views;
+    tvmb_call call = call_of(applied, inputs, outputs, views);
+    op_cost cost = call_cost(&call);
+    return cost.flops + cost.bytes;
+}
+
+bool fold_constants(ir_builder *b, const ir_application *applied, ir_value **outputs)
+{
+    tvmb_view inputs[OP_MAX_INPUTS] = {0};
     tvmb_view results[OP_MAX_OUTPUTS] = {0};
-    if (!fold_run(b, applied, inputs, results))
+    if (!describe_inputs(applied, inputs) || !fold_run(b, applied, inputs, results))
         return false;
-    for (int i = 0; i < info->output_count; i++)
+    for (int i = 0; i < applied->info->output_count; i++)
         outputs[i] = ir_constant_of_type(b, &applied->types[i], results[i].data);
     return true;
 }

@@ -28,6 +28,9 @@ dim narrow_dim(ir_builder *b, tvmb_dtype dtype, dim value);
 int64_t fold_result_size(const ir_application *applied);
 /* Whether those, and the attributes, are fixed. */
 bool fold_can_run(const ir_application *applied);
+/* The steps of arithmetic and bytes moved that fold_constants would take; INFINITY if it would not
+ * fold, or if only the elements can tell. */
+double fold_work(const ir_application *applied);
 
 /* These set `outputs` and return true, or do nothing. */
 

@@ -1,6 +1,11 @@
 /* Making, linking and walking nodes. */
 #include "compiler/ir/node.h"
 
+/* Some gigabytes of graph. It also keeps ids, counts of uses and registers within 32 bits. */
+enum {
+    MAX_NODES = 1 << 23
+};
+
 ir_builder ir_builder_at_end(ir_module *module, ir_region *region)
 {
     return (ir_builder){module, &module->memory, &module->dims, region};
@@ -42,6 +47,8 @@ static void *copy_attributes(arena *memory, const op_info *info, const void *att
 ir_node *ir_add_node(ir_builder *b, int op, const void *attributes, ir_value *const *inputs,
                      int input_count, int output_count)
 {
+    if (b->module->node_count >= MAX_NODES)
+        ir_fail(b, TVMB_UNSUPPORTED, "the graph has over %d nodes", MAX_NODES);
     ir_node *node = ARENA_NEW(b->memory, ir_node, 1);
     *node = (ir_node){
         .op = op,

@@ -9,10 +9,22 @@
 enum {
     GROWTH = 8
 };
-/* Results up to this size are folded however they grow: masks and tables of positions. */
 enum {
-    ALWAYS_BYTES = 1 << 20
+    /* Results up to this size are folded however they grow: masks and tables of positions. */
+    ALWAYS_BYTES = 1 << 20,
+    /* But no more than this of them in all, so that a small model stays a small file. */
+    SPARE_BYTES = 16 << 20,
+    /* Work that is left undone only waits for run time. Any model may have this much of it, and
+     * enough for each byte of weights to merge an adapter of rank 128 into them. */
+    SPARE_WORK = 1 << 27,
+    WORK_PER_BYTE = 128,
 };
+
+/* What is left of it. */
+typedef struct budget {
+    int64_t growth;
+    double work;
+} budget;
 
 static int64_t size_of(const ir_value *value)
 {
@@ -31,20 +43,30 @@ static int64_t constant_bytes(const ir_region *region)
     return total;
 }
 
-static ir_value *fold_node(ir_builder *b, ir_node *node, void *model_bytes)
+static ir_value *fold_node(ir_builder *b, ir_node *node, void *state)
 {
-    if (node->output_count != 1 || node->op == IR_BROADCAST)
+    if (node->output_count != 1 || node->op == IR_BROADCAST || node->outputs[0]->is_list)
         return NULL;
     int64_t operand_bytes = 0;
+    int64_t freed = 0;
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i]->data)
             return NULL;
         operand_bytes += size_of(node->inputs[i]);
+        freed += node->inputs[i]->uses == 1 ? size_of(node->inputs[i]) : 0;
     }
-    /* Measuring against the whole model too stops growth that repeats. */
-    int64_t limit = GROWTH * int_min(operand_bytes, *(const int64_t *)model_bytes);
-    return size_of(node->outputs[0]) <= int_max(limit, ALWAYS_BYTES) ? folded(b, node->outputs[0])
-                                                                     : NULL;
+    budget *left = state;
+    int64_t size = size_of(node->outputs[0]);
+    if (size > int_max(GROWTH * operand_bytes, ALWAYS_BYTES) || size - freed > left->growth)
+        return NULL;
+    tensor_type type = ir_type_of(node->outputs[0]);
+    double work = fold_work(&(ir_application){node->op, node->info, node->attributes, node->inputs,
+                                              node->input_count, &type});
+    if (work > left->work)
+        return NULL;
+    left->growth -= size - freed;
+    left->work -= work;
+    return folded(b, node->outputs[0]);
 }
 
 void fold_weights(ir_module *module)
@@ -52,5 +74,7 @@ void fold_weights(ir_module *module)
     int64_t model_bytes = 0;
     for (size_t i = 0; i < module->functions.count; i++)
         model_bytes += constant_bytes(module->functions.at[i]->body);
-    rewrite(module, fold_node, &model_bytes);
+    rewrite(module, fold_node,
+            &(budget){SPARE_BYTES + GROWTH * model_bytes,
+                      SPARE_WORK + WORK_PER_BYTE * (double)model_bytes});
 }

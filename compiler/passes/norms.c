@@ -4,7 +4,8 @@
 #include "compiler/passes/rewrite.h"
 
 enum {
-    MAX_VIEWS = 8
+    MAX_VIEWS = 8,
+    MAX_STORED_ROW = 1 << 16, /* a longer scale or bias of one number stays a broadcast */
 };
 
 /* Where the value's elements lie in `base`, if only reshapes and transposes come between them. */
@@ -106,6 +107,11 @@ static const ir_value *under_inverse_root(const ir_value *value)
     return operand_of(value, FN_RSQRT);
 }
 
+static ir_value *stored_row(ir_builder *b, ir_value *row)
+{
+    return ir_static_count(row) <= MAX_STORED_ROW ? folded(b, row) : row;
+}
+
 /* `spread` is what the root is taken of, or NULL. */
 static ir_value *match_norm(ir_builder *b, ir_value *centred, const ir_value *spread)
 {
@@ -116,8 +122,8 @@ static ir_value *match_norm(ir_builder *b, ir_value *centred, const ir_value *sp
     ir_value *x = shifted_by(b, centred, REDUCE_MEAN);
     norm.rms = !x;
     dim_list row = LIST(centred->shape[centred->rank - 1]);
-    ir_value *scale = folded(b, ir_full(b, centred->dtype, row, 1));
-    ir_value *bias = folded(b, ir_full(b, centred->dtype, row, 0));
+    ir_value *scale = stored_row(b, ir_full(b, centred->dtype, row, 1));
+    ir_value *bias = stored_row(b, ir_full(b, centred->dtype, row, 0));
     return ir_emit(b, OP_NORM, &norm, VALUES(x ? x : centred, scale, bias));
 }
 
@@ -164,7 +170,7 @@ static ir_value *absorb_vector(ir_builder *b, const ir_node *node, function_id f
 
     vector = ir_reshape(b, vector, LIST(ir_element_count(b, vector)));
     ir_value *inputs[] = {norm->inputs[0], norm->inputs[1], norm->inputs[2]};
-    inputs[function == FN_MULTIPLY ? 1 : 2] = folded(b, ir_broadcast(b, vector, LIST(length)));
+    inputs[function == FN_MULTIPLY ? 1 : 2] = stored_row(b, ir_broadcast(b, vector, LIST(length)));
     return rebuild(b, norm, inputs);
 }
 

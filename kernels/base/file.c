@@ -1,13 +1,14 @@
 /* Files, through POSIX. */
+#define _XOPEN_SOURCE 700 /* NOLINT(bugprone-reserved-identifier): for realpath */
 #include "kernels/base/file.h"
 
 #include "kernels/base/status.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -55,7 +56,7 @@ tvmb_status file_map(const char *path, byte_span *mapping)
 {
     *mapping = (byte_span){0};
     /* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0)
         return system_error("open", path);
     tvmb_status status = map_descriptor(descriptor, path, mapping);
@@ -67,6 +68,11 @@ void file_unmap(byte_span mapping)
 {
     if (mapping.size > 0)
         munmap((void *)mapping.data, mapping.size);
+}
+
+tvmb_status file_resolve(const char *path, char resolved[PATH_MAX])
+{
+    return realpath(path, resolved) ? NULL : system_error("open", path);
 }
 
 /* Creates a file in the folder of `path`, so that renaming it stays within one file system. */
@@ -100,7 +106,7 @@ static bool write_all(int descriptor, byte_span part)
     return true;
 }
 
-tvmb_status file_replace(const char *path, const byte_span *parts, size_t count)
+tvmb_status file_stage(staged_file *staged, const char *path, const byte_span *parts, size_t count)
 {
     /* A rename would put a plain file in the place of a device or a pipe. */
     struct stat old;
@@ -108,10 +114,10 @@ tvmb_status file_replace(const char *path, const byte_span *parts, size_t count)
     if (exists)
         TRY(refuse_irregular(&old, "write", path));
 
-    char temporary[PATH_MAX];
-    int descriptor = create_beside(path, temporary);
+    int descriptor = create_beside(path, staged->temporary);
     if (descriptor < 0)
         return system_error("write", path);
+    staged->path = path;
     if (exists) /* some file systems have no modes to keep */
         (void)fchmod(descriptor, old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
 
@@ -120,13 +126,28 @@ tvmb_status file_replace(const char *path, const byte_span *parts, size_t count)
         if (!write_all(descriptor, parts[i]))
             status = system_error("write", path);
     }
+    /* After a power cut, the rename may have reached the disk and the content not. That loses
+     * something only if there is an old file, so only then is the wait worth it. */
+    if (!status && exists && fsync(descriptor) != 0 && errno != EINVAL)
+        status = system_error("write", path);
     if (close(descriptor) != 0 && !status)
         status = system_error("write", path);
-    if (!status && rename(temporary, path) != 0)
-        status = system_error("write", path);
-    if (status)
-        unlink(temporary);
     return status;
+}
+
+tvmb_status file_commit(staged_file *staged, tvmb_status so_far)
+{
+    if (!so_far && rename(staged->temporary, staged->path) != 0)
+        so_far = system_error("write", staged->path);
+    if (so_far && staged->path)
+        unlink(staged->temporary);
+    return so_far;
+}
+
+tvmb_status file_replace(const char *path, const byte_span *parts, size_t count)
+{
+    staged_file staged = {0};
+    return file_commit(&staged, file_stage(&staged, path, parts, count));
 }
 
 tvmb_status file_refuse_lfs_pointer(byte_span content)

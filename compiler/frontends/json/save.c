@@ -9,7 +9,8 @@
 #include <string.h>
 
 enum {
-    MAX_INLINE_ELEMENTS = 64
+    MAX_INLINE_ELEMENTS = 64,
+    MAX_FORMULA_SIZE = 1 << 16, /* in operands: text cannot share them, so it may be exponential */
 };
 
 typedef struct writer {
@@ -22,6 +23,7 @@ typedef struct writer {
     table names_taken;  /* in this function */
     named_tensors weights;
     table weights_taken;
+    staged_file graph;
 } writer;
 
 static void new_line(writer *w)
@@ -83,6 +85,12 @@ static void write_dim(writer *w, dim value)
         text_append(&w->out, "%" PRId64, number);
         return;
     }
+    if (value != DIM_VARIES &&
+        dim_expression_of(&w->module->dims, value)->written_size > MAX_FORMULA_SIZE)
+        arena_throw(&w->memory,
+                    status_error(TVMB_UNSUPPORTED,
+                                 "a size's formula is too long to save: it has over %d operands",
+                                 MAX_FORMULA_SIZE));
     text formula = {0};
     dim_print(&formula, &w->module->dims, value);
     text_append_quoted(&w->out, arena_take_text(&w->memory, &formula));
@@ -466,15 +474,15 @@ static const char *weights_name(arena *memory, const char *graph_name)
     return arena_take_text(memory, &name);
 }
 
-static void write_weights(writer *w)
+/* Returns the path that the name stands for. */
+static const char *write_weights_name(writer *w)
 {
     const char *slash = strrchr(w->path, '/');
     int folder_length = slash ? (int)(slash + 1 - w->path) : 0;
     const char *name = weights_name(&w->memory, w->path + folder_length);
-    const char *path = arena_format(&w->memory, "%.*s%s", folder_length, w->path, name);
-    safetensors_write(&w->memory, path, w->weights);
     text_append(&w->out, "\"weights\": ");
     text_append_quoted(&w->out, name);
+    return arena_format(&w->memory, "%.*s%s", folder_length, w->path, name);
 }
 
 static void write_module(void *argument)
@@ -495,24 +503,28 @@ static void write_module(void *argument)
         write_function(w, w->module->functions.at[i]);
     }
     close_block(w, "]");
+    const char *weights_path = NULL;
     if (w->weights.count) {
         item_line(w, 1);
-        write_weights(w);
+        weights_path = write_weights_name(w);
     }
     close_block(w, "}\n");
 
     if (w->out.failed)
         arena_throw(&w->memory, status_out_of_memory());
     byte_span content = {(const uint8_t *)w->out.characters, w->out.length};
-    arena_check(&w->memory, file_replace(w->path, &content, 1));
+    /* Neither old file is replaced until both new ones are whole. */
+    arena_check(&w->memory, file_stage(&w->graph, w->path, &content, 1));
+    if (weights_path)
+        safetensors_write(&w->memory, weights_path, w->weights);
 }
 
 tvmb_status tvmb_module_save(const tvmb_module *module, const char *path)
 {
     if (!module || !path)
         return status_error(TVMB_INVALID_ARGUMENT, "tvmb_module_save needs a module and a path");
-    writer w = {.module = module, .path = path};
-    tvmb_status status = arena_protect(&w.memory, write_module, &w);
+    writer w = {.module = module, .path = path, .memory.source_size = module->memory.source_size};
+    tvmb_status status = file_commit(&w.graph, arena_protect(&w.memory, write_module, &w));
     free(w.out.characters);
     arena_free(&w.memory);
     return status;

@@ -222,8 +222,10 @@ void onnx_fork(ir_builder *b, onnx_call *call, const onnx_ways *ways)
     if (build_if_known(b, call, ways))
         return;
     trial t = begin_trial(b, call, ways, true);
-    if (++t.root.forks > MAX_FORKS)
+    if (++t.root.forks > MAX_FORKS) {
+        b->memory->has_given_up = true;
         ir_fail(b, TVMB_UNSUPPORTED, "more than %d ranks depend on the inputs", MAX_FORKS);
+    }
 
     bool way = ways->likely;
     const char *excuse = "too many ranks depend on the inputs";

@@ -4,11 +4,6 @@
 #include <ctype.h>
 #include <string.h>
 
-/* Steps that may be lowered beyond a multiple of the model's own: some seconds' work. */
-enum {
-    SPARE_STEPS = 1 << 19
-};
-
 /* Converters write "?", "-1", "None" and the like for sizes that have nothing to do with one
  * another. Any other text is a name, even if it looks like a formula. */
 static bool is_name(const char *word)
@@ -116,13 +111,13 @@ void onnx_import(import_job *job)
     onnx_model model = onnx_read_model(&module->memory, job->content);
     if (job->output_count > 0)
         choose_outputs(job, model.graph);
-    size_t step_count = onnx_schedule_model(job, &model);
+    onnx_schedule_model(job, &model);
     for (size_t i = 0; i < model.metadata.count; i++)
         ir_add_metadata(module, model.metadata.at[i].key, model.metadata.at[i].value);
 
     ir_function *function = ir_add_function(module, "main");
     ir_builder b = ir_builder_at_end(module, function->body);
-    onnx_importer importer = {.steps_left = SPARE_STEPS + 32 * step_count};
+    onnx_importer importer = {0};
     ir_values inputs = {0};
     for (size_t i = 0; i < model.graph->inputs.count; i++) {
         ir_value *input = add_input(job, &b, function, model.graph, &model.graph->inputs.at[i]);

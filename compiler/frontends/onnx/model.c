@@ -244,6 +244,7 @@ static onnx_graph *read_graph(wire field, int depth)
     arena *memory = field.memory;
     onnx_check_depth(memory, depth);
     onnx_graph *graph = ARENA_NEW(memory, onnx_graph, 1);
+    graph->encoded_size = field.rest.size;
     while (wire_next(&field)) {
         if (field.number == 1)
             ARRAY_PUSH(memory, graph->nodes, read_node(wire_message(&field), depth));
@@ -262,6 +263,7 @@ static onnx_function read_function(wire field)
 {
     arena *memory = field.memory;
     onnx_function function = {.name = "", .domain = "", .overload = ""};
+    function.body.encoded_size = field.rest.size;
     while (wire_next(&field)) {
         if (field.number == 1)
             function.name = wire_string(&field);

@@ -95,6 +95,7 @@ struct onnx_graph {
     ARRAY(onnx_constant) initializers;
     ARRAY(onnx_port) inputs;
     ARRAY(onnx_port) outputs;
+    size_t encoded_size;
     struct onnx_schedule *schedule; /* see schedule.h */
 };
 

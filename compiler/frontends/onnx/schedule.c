@@ -22,7 +22,6 @@ typedef struct scheduler {
     arena *memory;
     const onnx_model *model;
     const tvmb_registry *registry;
-    size_t step_count;
     table functions;
     table refusal_of;
     ARRAY(refusal *) refusals;
@@ -288,7 +287,6 @@ static void append_step(walk *w, onnx_step *step)
 {
     arena *memory = w->whole->memory;
     step->is_placed = true;
-    w->whole->step_count++;
     step->source = arena_format(memory, "%s (%s)", node_label(memory, step->node),
                                 operator_label(memory, step->node));
     ARRAY_PUSH(memory, w->graph->schedule->steps, step);
@@ -340,7 +338,7 @@ static void schedule_graph(scheduler *whole, onnx_graph *graph, const onnx_opset
     graph->schedule->is_complete = true;
 }
 
-size_t onnx_schedule_model(import_job *job, onnx_model *model)
+void onnx_schedule_model(import_job *job, onnx_model *model)
 {
     arena *memory = &job->module->memory;
     scheduler whole = {.memory = memory, .model = model, .registry = job->module->registry};
@@ -355,5 +353,4 @@ size_t onnx_schedule_model(import_job *job, onnx_model *model)
     require_closed(memory, model->graph);
     for (size_t i = 0; i < whole.constants.count; i++)
         onnx_decode(job, whole.constants.at[i]);
-    return whole.step_count;
 }

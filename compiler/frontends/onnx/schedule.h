@@ -37,9 +37,8 @@ typedef struct onnx_schedule {
     bool is_complete;
 } onnx_schedule;
 
-/* Gives a schedule to the main graph, and to every subgraph and function that it reaches.
- * Returns how many steps they hold. */
-size_t onnx_schedule_model(import_job *job, onnx_model *model);
+/* Gives a schedule to the main graph, and to every subgraph and function that it reaches. */
+void onnx_schedule_model(import_job *job, onnx_model *model);
 
 /* NULL if the graph does not define the name. */
 onnx_definition *onnx_definition_of(const onnx_graph *graph, const char *name);

@@ -90,9 +90,8 @@ static void inline_function(ir_builder *b, onnx_call *call)
 static onnx_call begin_call(ir_builder *b, onnx_scope *scope, const onnx_step *step)
 {
     const onnx_node *node = step->node;
-    if (scope->importer->steps_left == 0 || node->inputs.count + node->outputs.count > INT_MAX)
-        ir_fail(b, TVMB_UNSUPPORTED, "the model is too large once its graphs are expanded");
-    scope->importer->steps_left--;
+    if (node->inputs.count + node->outputs.count > INT_MAX)
+        ir_fail(b, TVMB_UNSUPPORTED, "it has too many inputs and outputs");
 
     onnx_call call = {.opset = step->opset,
                       .variant = step->row ? (int)step->row->variant : 0,
@@ -167,6 +166,7 @@ static void finish(ir_builder *b, onnx_scope *scope)
 static void lower_graph(ir_builder *b, onnx_scope *scope, ir_values inputs)
 {
     onnx_check_depth(b->memory, scope->depth);
+    arena_spend(b->memory, scope->graph->encoded_size); /* for looking up its names */
     bind_inputs(b, scope, inputs);
     finish(b, scope);
 }

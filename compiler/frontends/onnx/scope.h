@@ -7,9 +7,8 @@
 
 /* What all the scopes of one import share. */
 typedef struct onnx_importer {
-    table optionals;   /* the lists that stand for optionals */
-    table unrounded;   /* from a 16-bit result to the f32 value that it was rounded from */
-    size_t steps_left; /* functions, loops and forks all repeat steps, so the total is bounded */
+    table optionals; /* the lists that stand for optionals */
+    table unrounded; /* from a 16-bit result to the f32 value that it was rounded from */
 } onnx_importer;
 
 /* A graph that ends a region: the main graph, a loop's body, or a branch that is joined with the

@@ -31,9 +31,6 @@ enum {
     TYPE_INT4 = 22,
 };
 
-/* A sparse tensor is stored dense, and a few bytes of file can ask for any size. */
-#define MAX_SPARSE_BYTES ((int64_t)1 << 32)
-
 static const struct element_type {
     const char *name;
     tvmb_dtype dtype;
@@ -283,7 +280,7 @@ static void decode_sparse(import_job *job, wire field, onnx_constant *constant, 
 
     constant->dtype = values.dtype;
     int64_t size = set_shape(memory, constant, &dims, owner);
-    if (size > MAX_SPARSE_BYTES)
+    if (size > OP_MAX_SIZE)
         onnx_fail(memory, TVMB_UNSUPPORTED, "%s: it is too large to store dense", owner);
     int64_t width = (int64_t)tvmb_dtype_size(values.dtype);
     char *dense = ARENA_NEW(memory, char, (size_t)size);

@@ -101,13 +101,6 @@ static void define(ir_builder *b, const hlo_frame *frame, hlo_value value, ir_va
     frame->values[value.slot] = hlo_as_declared(b, x, frame->is_mapping ? &any_shape : value.type);
 }
 
-static void spend(ir_builder *b, const hlo_frame *frame, size_t work)
-{
-    frame->importer->work_left -= (int64_t)work;
-    if (frame->importer->work_left < 0)
-        ir_fail(b, TVMB_UNSUPPORTED, "the program is too large once its calls are inlined");
-}
-
 /* As in `stablehlo.add "jit(f)/add" (model.py:3) at line 12, column 5`. */
 static const char *describe(arena *memory, const hlo_operation *operation)
 {
@@ -155,7 +148,6 @@ static void lower_operation(ir_builder *outside, hlo_frame *frame, const hlo_ope
 {
     ir_builder b = *outside;
     b.source = describe(b.memory, operation);
-    spend(&b, frame, 1 + (operation->operands.count + operation->results.count) / 8);
     const hlo_operator *row = hlo_operator_of(frame->importer, operation);
     hlo_call call = call_of(&b, frame, operation);
     call.variant = row->variant;
@@ -191,7 +183,6 @@ ir_values hlo_lower_function(ir_builder *b, const hlo_frame *caller, const hlo_f
                              ir_values arguments)
 {
     hlo_frame frame = *caller;
-    spend(b, &frame, function->makers.count / 8);
     frame.function = function;
     frame.values = ARENA_NEW(b->memory, ir_value *, function->makers.count);
     return lower_block(b, frame, function->body, arguments);

@@ -9,7 +9,6 @@ typedef struct hlo_importer {
     import_job *job;
     const hlo_program *program;
     bool has_one_entry;
-    int64_t work_left;    /* operations that may yet be lowered */
     table elementwise;    /* what hlo_region_is_elementwise has found, by region */
     table operator_cache; /* rows, by name */
 } hlo_importer;

@@ -3,12 +3,6 @@
 
 #include <string.h>
 
-/* Inlining may multiply a program: this lets it grow well beyond any real one, and no further. */
-enum {
-    WORK_FOR_ANY_PROGRAM = 1 << 19,
-    WORK_PER_OPERATION = 64,
-};
-
 /* The names of the functions that stand for a custom call's regions, which JAX leaves public. */
 static table find_computations(arena *memory, const hlo_program *parsed)
 {
@@ -56,7 +50,6 @@ void stablehlo_import(import_job *job)
         .job = job,
         .program = parsed,
         .has_one_entry = entries.count == 1 && !needs_alias,
-        .work_left = WORK_FOR_ANY_PROGRAM + WORK_PER_OPERATION * (int64_t)parsed->operation_count,
     };
     hlo_require_support(&importer, entries.at, entries.count);
     add_metadata(job->module, &parsed->attributes);

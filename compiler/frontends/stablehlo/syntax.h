@@ -110,7 +110,6 @@ typedef struct hlo_program {
     ARRAY(const hlo_function *) functions;
     table functions_by_name;
     hlo_attributes attributes; /* of its modules */
-    size_t operation_count;
 } hlo_program;
 
 /* Throws, with the line and column, on bad syntax. */

@@ -187,7 +187,6 @@ static const hlo_operation *parse_operation(parser *p)
     flatten_operands(p, &d);
     define_results(p, &d, names);
     p->at = after;
-    p->program->operation_count++;
     return operation;
 }
 

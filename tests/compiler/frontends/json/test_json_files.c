@@ -2,10 +2,11 @@
 #include "tests/compiler/frontends/json/graphs.h"
 
 #include "compiler/ir/ir.h"
-#include "tests/support/allocations.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #define TEN(text) text text text text text text text text text text
 #define WEIGHTED(first)                                                                       \
@@ -131,20 +132,30 @@ static void saving_to_a_missing_folder_fails(void **state)
     tvmb_module_release(module);
 }
 
-static tvmb_status load_and_save(void *name)
+static void assert_save_fails_and_spares(const char *graph, rlim_t room)
 {
     tvmb_module *module;
-    TRY(tvmb_module_load(scratch_path(name), NULL, &module));
-    tvmb_status status = tvmb_module_save(module, scratch_path("copy.json"));
+    assert_ok(load_graph(graph, NULL, &module));
+    struct rlimit before;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &before), 0);
+    signal(SIGXFSZ, SIG_IGN);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){room, before.rlim_max}), 0);
+    tvmb_status status = tvmb_module_save(module, scratch_path("pair.json"));
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &before), 0);
+    assert_fails(status, TVMB_IO_ERROR, "cannot write");
     tvmb_module_release(module);
-    return status;
+
+    assert_ok(tvmb_module_load(scratch_path("pair.json"), NULL, &module));
+    assert_runs(module, TVMB_OPTIMIZE_NONE, "[[0]]", "[] 7");
+    tvmb_module_release(module);
 }
 
-static void any_allocation_may_fail(void **state)
+static void no_room_for_either_file_leaves_the_old_pair(void **state)
 {
     (void)state;
-    save_graph(WEIGHTED("7"), "original.json");
-    assert_true(fail_each_allocation(load_and_save, "original.json") > 10);
+    save_graph(WEIGHTED("7"), "pair.json");
+    assert_save_fails_and_spares(WEIGHTED("8"), 400);                      /* the graph */
+    assert_save_fails_and_spares(WEIGHTED("8" TEN(TEN(TEN(",2")))), 2000); /* the weights */
 }
 
 static void assert_documented(const char *manual, const char *word)
@@ -184,7 +195,7 @@ int main(void)
         cmocka_unit_test(saving_keeps_names_sources_and_metadata_and_then_repeats_itself),
         cmocka_unit_test(weights_lie_beside_the_graph_and_belong_to_it),
         cmocka_unit_test(saving_to_a_missing_folder_fails),
-        cmocka_unit_test(any_allocation_may_fail),
+        cmocka_unit_test(no_room_for_either_file_leaves_the_old_pair),
         cmocka_unit_test(the_manual_names_every_op_attribute_and_choice),
     };
     return cmocka_run_group_tests(tests, make_scratch, remove_scratch);

@@ -1,5 +1,7 @@
 """The ways in which an ONNX file can store a model, and can be wrong."""
 
+import os
+
 import numpy as np
 import onnx
 import pytest
@@ -174,6 +176,58 @@ def test_bad_external_data_is_refused(tmp_path, entries, words):
         (place / "w.bin").write_bytes(bytes(12))
     with pytest.raises(tvmb.Error, match=words):
         tvmb.from_onnx(saved(external(**entries), folder))
+
+
+def lay_out(root, links):
+    """Each link is relative. What they end at holds a model, or else its weights."""
+    for link, target in links.items():
+        (root / link).parent.mkdir(parents=True, exist_ok=True)
+        (root / target).parent.mkdir(parents=True, exist_ok=True)
+        (root / link).symlink_to(os.path.relpath(root / target, (root / link).parent))
+    for link in links:
+        model = external(location="w.bin").SerializeToString()
+        (root / link).write_bytes(model if link.endswith(".onnx") else noise(3).tobytes())
+
+
+@pytest.mark.parametrize("folder", ["hub/repo/snapshots/f00", "hub/repo/snapshots/f00/onnx"])
+@pytest.mark.parametrize("shared", [{}, {"hub/repo/blobs/2": "hub/blobs/ab/abc"}])
+def test_external_data_in_the_hugging_face_cache(tmp_path, folder, shared):
+    links = {f"{folder}/model.onnx": "hub/repo/blobs/1", f"{folder}/w.bin": "hub/repo/blobs/2"}
+    lay_out(tmp_path, links | shared)
+    model = tmp_path / folder / "model.onnx"
+    np.testing.assert_array_equal(run(model), noise(3))
+    np.testing.assert_array_equal(run(model.read_bytes(), directory=model.parent), noise(3))
+
+
+@pytest.mark.parametrize(
+    "links",
+    [
+        {"m/model.onnx": "m/real.onnx", "m/w.bin": "m/inner/w"},
+        {"m/model.onnx": "store/model", "m/w.bin": "store/w"},
+    ],
+)
+def test_external_data_may_be_a_link_that_stays_with_the_model(tmp_path, links):
+    lay_out(tmp_path, links)
+    np.testing.assert_array_equal(run(tmp_path / "m/model.onnx"), noise(3))
+
+
+@pytest.mark.parametrize("folder", ["m", "repo/snapshots/f00"])
+@pytest.mark.parametrize("target", ["private", "m2/w", "store/inner/w", "repo/blobs2/w"])
+def test_a_link_out_of_the_folder_is_refused(tmp_path, folder, target):
+    lay_out(tmp_path, {f"{folder}/model.onnx": "store/model", f"{folder}/w.bin": target})
+    with pytest.raises(tvmb.Error, match="leads outside the model's folder"):
+        tvmb.from_onnx(tmp_path / folder / "model.onnx")
+
+
+def test_a_linked_folder_or_a_pipe_is_refused(tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    (tmp_path / "w.bin").write_bytes(bytes(12))
+    (folder / "up").symlink_to(tmp_path)
+    os.mkfifo(folder / "pipe")
+    for location, words in {"up/w.bin": "leads outside", "pipe": "not a regular file"}.items():
+        with pytest.raises(tvmb.Error, match=words):
+            tvmb.from_onnx(saved(external(location=location), folder))
 
 
 def test_external_data_of_a_model_in_memory_needs_a_directory():

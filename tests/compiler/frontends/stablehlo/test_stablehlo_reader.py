@@ -300,7 +300,7 @@ def test_deep_nesting_and_endless_inlining_are_refused():
         for i in range(60)
     )
     text = doubling.replace("private ", "", 1) + "func.func private @f60() { return }"
-    assert "too large once its calls are inlined" in failure(text)
+    assert "too large once it is expanded" in failure(text)
 
 
 def test_binary_forms_are_recognised_with_advice():
