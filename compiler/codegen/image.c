@@ -59,16 +59,6 @@ static tvmb_parameter describe(ir_module *module, const char *name, const ir_val
     return parameter;
 }
 
-/* Which result is the new value of an input; else the number of results. */
-static size_t update_of(const ir_function *function, const ir_value *input)
-{
-    size_t i = 0;
-    while (i < function->outputs.count && !(function->outputs.at[i].updates_input &&
-                                            strcmp(function->outputs.at[i].name, input->name) == 0))
-        i++;
-    return i;
-}
-
 /* Fills in the signature, and gives the numbers of the results in the order that `return` takes. */
 static size_t *describe_function(generator *g, ir_function *function, image_function *made)
 {
@@ -80,19 +70,22 @@ static size_t *describe_function(generator *g, ir_function *function, image_func
     *made = (image_function){function->name, inputs, outputs, (uint32_t)body->parameters.count};
 
     size_t count = 0;
+    table updates = {0}; /* the numbers of the results, by the input's name */
     for (size_t i = 0; i < body->results.count; i++) {
-        if (function->outputs.at[i].updates_input)
+        const char *name = function->outputs.at[i].name;
+        if (function->outputs.at[i].updates_input) {
+            table_put(&module->memory, &updates, name, strlen(name))->number = (int64_t)i;
             continue;
+        }
         order[count++] = i;
-        outputs[made->output_count++] =
-            describe(module, function->outputs.at[i].name, body->results.at[i]);
+        outputs[made->output_count++] = describe(module, name, body->results.at[i]);
     }
     for (size_t i = 0; i < body->parameters.count; i++) {
-        size_t update = update_of(function, body->parameters.at[i]);
-        inputs[i] = describe(module, body->parameters.at[i]->name, body->parameters.at[i]);
-        inputs[i].mutated = update < body->results.count;
+        const char *name = body->parameters.at[i]->name;
+        inputs[i] = describe(module, name, body->parameters.at[i]);
+        inputs[i].mutated = ir_is_updated(function, name);
         if (inputs[i].mutated)
-            order[count++] = update;
+            order[count++] = (size_t)table_get(&updates, name, strlen(name)).number;
     }
     turn_caches(g, function, inputs, outputs);
     return order;

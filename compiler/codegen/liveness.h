@@ -4,16 +4,22 @@
 
 #include "compiler/codegen/assembly.h"
 
+typedef ARRAY(struct basic_block *) basic_blocks;
+typedef ARRAY(reg) register_set; /* ascending */
+
 /* A run of instructions that is entered at its first and left after its last. */
 typedef struct basic_block {
     ARRAY(instruction *) instructions; /* the first is a label */
-    ARRAY(struct basic_block *) predecessors;
-    ARRAY(reg) live_in;
-    ARRAY(reg) live_out;
-    reg marks[2]; /* the last register added to each of those */
-} basic_block;
+    basic_blocks predecessors;
+    register_set live_out;
+    /* Also live, and untouched by the branch or loop that follows, whose blocks leave them out. */
+    register_set passing;
 
-typedef ARRAY(basic_block *) basic_blocks;
+    /* While liveness is found: */
+    size_t number;
+    basic_blocks *row; /* the blocks that have only whole branches and loops between them */
+    reg marks[2];      /* the last register found live at its start, and at its end */
+} basic_block;
 
 /* Splits the finished code into blocks, in order, and finds the registers live at their edges. */
 basic_blocks find_liveness(assembly *code);

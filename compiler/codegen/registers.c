@@ -69,6 +69,8 @@ static void add_releases(assembly *code, basic_blocks blocks)
         r.stamp = i + 1;
         for (size_t j = 0; j < block->live_out.count; j++)
             r.stamps[block->live_out.at[j]] = r.stamp;
+        for (size_t j = 0; j < block->passing.count; j++)
+            r.stamps[block->passing.at[j]] = r.stamp;
         for (size_t j = block->instructions.count; j > 0; j--)
             release_after(&r, block->instructions.at[j - 1]);
         release_on_entry(&r, block);

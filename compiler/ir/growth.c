@@ -4,8 +4,6 @@
 #include "compiler/ir/compose.h"
 #include "compiler/ir/node.h"
 
-#include <string.h>
-
 enum {
     SEARCH_BUDGET = 64 /* nodes; a chain of branches has very many paths */
 };
@@ -43,12 +41,7 @@ bool ir_may_be_cache(const ir_function *function, const ir_value *value, int axi
 {
     if (!value || value->node || !value->name || ir_find_input(function, value->name) != value)
         return false;
-    for (size_t i = 0; i < function->outputs.count; i++) {
-        const ir_output *output = &function->outputs.at[i];
-        if (output->updates_input && strcmp(output->name, value->name) == 0)
-            return false;
-    }
-    return !dim_is_constant(value->shape[axis]);
+    return !ir_is_updated(function, value->name) && !dim_is_constant(value->shape[axis]);
 }
 
 ir_value *ir_define_with_axis_first(ir_builder *b, ir_value **slot, int axis)

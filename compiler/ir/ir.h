@@ -151,6 +151,9 @@ typedef struct ir_function {
     const char *name;
     ir_region *body;          /* its parameters are the inputs, and its results are tensors */
     ARRAY(ir_output) outputs; /* one for each result */
+    table input_numbers;      /* by name, from 1 */
+    table input_symbols;      /* the set of those that the inputs bind */
+    table updated_inputs;     /* a set of names */
 } ir_function;
 
 typedef struct ir_metadata {
@@ -163,6 +166,7 @@ struct tvmb_module {
     dim_table dims;
     tvmb_registry *registry;
     ARRAY(ir_function *) functions;
+    table functions_by_name;
     ARRAY(ir_metadata) metadata;
     const tvmb_compile_options *options; /* while passes run */
     uint32_t value_count;
@@ -180,6 +184,7 @@ void ir_add_metadata(ir_module *module, const char *key, const char *value);
 /* These give NULL if there is none. */
 ir_function *ir_find_function(const ir_module *module, const char *name);
 ir_value *ir_find_input(const ir_function *function, const char *name);
+bool ir_is_updated(const ir_function *function, const char *input);
 /* The readable form. */
 void ir_print(text *out, const ir_module *module);
 

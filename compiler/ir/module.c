@@ -49,11 +49,7 @@ void tvmb_module_release(tvmb_module *module)
 
 ir_function *ir_find_function(const ir_module *module, const char *name)
 {
-    for (size_t i = 0; i < module->functions.count; i++) {
-        if (strcmp(module->functions.at[i]->name, name) == 0)
-            return module->functions.at[i];
-    }
-    return NULL;
+    return table_get(&module->functions_by_name, name, strlen(name)).pointer;
 }
 
 ir_function *ir_add_function(ir_module *module, const char *name)
@@ -65,6 +61,7 @@ ir_function *ir_add_function(ir_module *module, const char *name)
     function->name = arena_format(&module->memory, "%s", name);
     function->body = ARENA_NEW(&module->memory, ir_region, 1);
     ARRAY_PUSH(&module->memory, module->functions, function);
+    table_put(&module->memory, &module->functions_by_name, name, strlen(name))->pointer = function;
     return function;
 }
 
@@ -77,24 +74,13 @@ void ir_add_metadata(ir_module *module, const char *key, const char *value)
 
 ir_value *ir_find_input(const ir_function *function, const char *name)
 {
-    for (size_t i = 0; i < function->body->parameters.count; i++) {
-        if (strcmp(function->body->parameters.at[i]->name, name) == 0)
-            return function->body->parameters.at[i];
-    }
-    return NULL;
+    int64_t number = table_get(&function->input_numbers, name, strlen(name)).number;
+    return number ? function->body->parameters.at[number - 1] : NULL;
 }
 
-/* Whether an input axis before the last input's axis `end` has this size. */
-static bool is_bound(const ir_region *body, int end, dim size)
+bool ir_is_updated(const ir_function *function, const char *input)
 {
-    for (size_t i = 0; i < body->parameters.count; i++) {
-        const ir_value *input = body->parameters.at[i];
-        for (int axis = 0; axis < (i + 1 == body->parameters.count ? end : input->rank); axis++) {
-            if (input->shape[axis] == size)
-                return true;
-        }
-    }
-    return false;
+    return table_get(&function->updated_inputs, input, strlen(input)).number;
 }
 
 ir_value *ir_add_input(ir_module *module, ir_function *function, const char *name,
@@ -105,24 +91,27 @@ ir_value *ir_add_input(ir_module *module, ir_function *function, const char *nam
     if (ir_find_input(function, name))
         ir_fail(&b, TVMB_INVALID_MODEL, "another input has this name");
     ir_check_type(&b, type);
+    for (int axis = 0; axis < type->rank; axis++) {
+        if (!dim_is_constant(type->shape[axis]) && !dim_is_symbol(b.dims, type->shape[axis]))
+            ir_fail(&b, TVMB_INVALID_MODEL, "axis %d must be a size or a symbol", axis);
+    }
 
     ir_value *input = ir_new_value(module, type, false);
     input->name = arena_format(b.memory, "%s", name);
     ARRAY_PUSH(b.memory, function->body->parameters, input);
+    table_put(b.memory, &function->input_numbers, name, strlen(name))->number =
+        (int64_t)function->body->parameters.count;
     for (int axis = 0; axis < type->rank; axis++) {
         dim size = type->shape[axis];
-        if (dim_is_constant(size))
-            continue;
-        if (!dim_is_symbol(b.dims, size))
-            ir_fail(&b, TVMB_INVALID_MODEL, "axis %d must be a size or a symbol", axis);
-        if (!is_bound(function->body, axis, size))
+        if (!dim_is_constant(size) &&
+            table_put(b.memory, &function->input_symbols, &size, sizeof size)->number++ == 0)
             input->binds |= 1U << axis;
     }
     return input;
 }
 
-static void check_update(ir_builder *b, const ir_function *function, const char *name,
-                         const ir_value *value)
+static void note_update(ir_builder *b, ir_function *function, const char *name,
+                        const ir_value *value)
 {
     const ir_value *input = ir_find_input(function, name);
     if (!input)
@@ -133,10 +122,8 @@ static void check_update(ir_builder *b, const ir_function *function, const char 
     for (int axis = 0; axis < input->rank; axis++)
         ir_require(b, RELATION_EQUAL, input->shape[axis], value->shape[axis],
                    "its new value differs in size on axis %d", axis);
-    for (size_t i = 0; i < function->outputs.count; i++) {
-        if (function->outputs.at[i].updates_input && !strcmp(function->outputs.at[i].name, name))
-            ir_fail(b, TVMB_INVALID_MODEL, "it is updated twice");
-    }
+    if (table_put(b->memory, &function->updated_inputs, name, strlen(name))->number++)
+        ir_fail(b, TVMB_INVALID_MODEL, "it is updated twice");
 }
 
 void ir_add_output(ir_module *module, ir_function *function, ir_output output, ir_value *value)
@@ -148,7 +135,7 @@ void ir_add_output(ir_module *module, ir_function *function, ir_output output, i
     if (value->is_list)
         ir_fail(&b, TVMB_UNSUPPORTED, "a function can return tensors only, and this is a list");
     if (output.updates_input)
-        check_update(&b, function, output.name, value);
+        note_update(&b, function, output.name, value);
     ARRAY_PUSH(b.memory, function->outputs, output);
     ARRAY_PUSH(b.memory, function->body->results, value);
 }

@@ -77,9 +77,24 @@ def symbols(g: Graph, x: str, last: str, number: int) -> Any:
     return g.Compress(last, g.Greater(g.ReduceMax(last, [1], keepdims=0), float(number)), axis=0)
 
 
+def inputs(g: Graph, x: str, last: str, number: int) -> Any:
+    return g.Add(last, g.input(f"input_{number}", ["n", WIDTH]))
+
+
+def kept(g: Graph, x: str, last: str, number: int) -> Any:
+    """Branches whose results all stay alive across the later ones."""
+    result = branches(g, x, last, number)
+    g.output(result)
+    return result
+
+
 KINDS: dict[str, Piece] = {
     piece.__name__: piece
-    for piece in (chain, fan_out, long_lives, products, layers, views, branches, loops, symbols)
+    for pieces in (
+        (chain, fan_out, long_lives, products, layers, views),
+        (branches, loops, symbols, inputs, kept),
+    )
+    for piece in pieces
 }
 
 
