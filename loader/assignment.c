@@ -11,6 +11,10 @@ enum {
     BATCH = 63,  /* registers followed at once, in bits 1 to 63 */
     REACHED = 1, /* bit 0 spreads everywhere, so that each reachable block is visited */
     NONE = 0,    /* block 0 comes before the code and assigns the inputs, so nothing leads to it */
+    /* Time is batches times blocks, or more with backward jumps, so the visits to blocks are
+     * bounded. This allows 10,000 values to live across as many branches. */
+    VISITS_FOR_ANY_CODE = 1 << 24,
+    VISITS_PER_WORD = 64,
 };
 
 typedef enum action {
@@ -56,6 +60,7 @@ typedef struct analysis {
     size_t event_count;
     size_t tracked_count;
     size_t queue_size;
+    uint64_t visits;
 } analysis;
 
 static tvmb_status unassigned_read(const analysis *state, const event *read)
@@ -160,6 +165,7 @@ static void propagate(analysis *state)
     enqueue(state, 0);
     while (state->queue_size) {
         const basic_block *from = dequeue(state);
+        state->visits++;
         uint64_t leaving = (from->unassigned & ~from->writes) | from->clears | REACHED;
         for (size_t i = 0; i < COUNT_OF(from->successors); i++) {
             basic_block *to = &state->blocks[from->successors[i]];
@@ -217,8 +223,14 @@ static tvmb_status check_batches(analysis *state)
             state->batches[number / BATCH] = happened;
         }
     }
-    for (size_t i = 0; i <= state->tracked_count / BATCH; i++)
+    uint64_t allowed = VISITS_FOR_ANY_CODE + (uint64_t)VISITS_PER_WORD * state->function->code_size;
+    for (size_t i = 0; i <= state->tracked_count / BATCH; i++) {
+        if (state->visits + i * state->block_count > allowed)
+            return status_error(TVMB_UNSUPPORTED,
+                                "function \"%s\": too many registers live across too many jumps",
+                                state->function->name);
         TRY(check_batch(state, state->batches[i]));
+    }
     return NULL;
 }
 

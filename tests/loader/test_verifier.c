@@ -188,6 +188,24 @@ static void a_huge_function_is_verified_in_linear_memory(void **state)
                  "(return): register t2000 may be unassigned");
 }
 
+static void a_function_that_would_take_quadratic_time_is_refused(void **state)
+{
+    (void)state;
+    enum {
+        REGISTERS = 50000, /* each written, then read in a block of its own */
+        WORDS = 9 * REGISTERS + 3,
+    };
+    static uint32_t code[WORDS];
+    uint32_t *at = code;
+    for (uint32_t i = 1; i <= REGISTERS; i++, at += 9) {
+        memcpy(at, (uint32_t[]){OPCODE_SHARE, i, 0, OPCODE_JUMP_IF, 0, 6, OPCODE_SHARE, 1, i},
+               9 * sizeof *at);
+    }
+    memcpy(at, (uint32_t[]){OPCODE_RETURN, 1, 1}, 3 * sizeof *at);
+    assert_fails(verify_function(function_of(code, WORDS, REGISTERS + 1)), TVMB_UNSUPPORTED,
+                 "too many registers live across too many jumps");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -195,6 +213,7 @@ int main(void)
         cmocka_unit_test(bad_declarations_and_encodings_are_refused),
         cmocka_unit_test(definite_assignment_agrees_with_a_search_of_every_path),
         cmocka_unit_test(a_huge_function_is_verified_in_linear_memory),
+        cmocka_unit_test(a_function_that_would_take_quadratic_time_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
