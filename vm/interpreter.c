@@ -21,12 +21,18 @@
         goto *handlers[*pc]; \
     } while (0)
 
-#define JUMP(distance)                                \
-    do {                                              \
-        int32_t distance_ = (int32_t)(distance);      \
-        if (distance_ <= 0 && stops_at_back_edge(vm)) \
-            return stop_error(&vm->stop);             \
-        NEXT(distance_);                              \
+/* Every instruction that can take long asks whether to stop. The others take a nanosecond or two,
+ * and the clock ten, so a loop asks once it has gone back over this many words of code. */
+#define WORDS_PER_QUESTION 8192
+
+#define JUMP(distance)                                                      \
+    do {                                                                    \
+        int32_t distance_ = (int32_t)(distance);                            \
+        if (distance_ <= 0 && (words_left += distance_ - INT64_C(1)) < 0) { \
+            words_left = WORDS_PER_QUESTION;                                \
+            STOP_IF_ASKED();                                                \
+        }                                                                   \
+        NEXT(distance_);                                                    \
     } while (0)
 
 #define ATTEMPT(call)                                                                      \
@@ -41,20 +47,6 @@
         if (must_stop(&vm->stop))         \
             return stop_error(&vm->stop); \
     } while (0)
-
-/* Every instruction that can take long looks at the clock itself. The others take a nanosecond or
- * two, and the clock several. */
-static inline bool stops_at_back_edge(tvmb_vm *vm)
-{
-    enum {
-        BACK_EDGES_PER_LOOK = 64
-    };
-    unsigned flags = stop_flags(&vm->stop);
-    if (__builtin_expect(!flags, true))
-        return false;
-    return (flags != STOP_WATCHES_CLOCK || ++vm->back_edges % BACK_EDGES_PER_LOOK == 0) &&
-           stop_is_due(&vm->stop);
-}
 
 static inline int64_t *usual_size(const frame *current, const uint32_t *pc)
 {
@@ -113,6 +105,7 @@ tvmb_status interpret(tvmb_vm *vm, frame *current)
     const workspace *const space = &vm->space;
     memory_pool *const pool = space->pool;
     const uint32_t *pc = function->code;
+    int64_t words_left = WORDS_PER_QUESTION;
     NEXT(0);
 
 do_return:

@@ -81,9 +81,8 @@ struct tvmb_vm {
     bool is_invoking;
     unsigned invokes;
     stop_signal stop;
-    double timeout;      /* of later invokes */
-    unsigned back_edges; /* counted while there is a deadline */
-    int cpu_threads;     /* as asked for; on a GPU, only a call that falls back starts them */
+    double timeout;  /* of later invokes */
+    int cpu_threads; /* as asked for; on a GPU, only a call that falls back starts them */
     host_room fallback_room;
 
     tvmb_callback *callback;
