@@ -15,7 +15,7 @@ kernel_harness = declare_dependency(
     dependencies: [runtime_internals, cmocka])
 
 foreach folder, names : {
-    'base': ['dtype', 'file', 'machine', 'spelling', 'text', 'thread_pool', 'view'],
+    'base': ['dtype', 'file', 'machine', 'spelling', 'text', 'view'],
     'ops': ['hostile_calls', 'program', 'rules'],
     'registry': ['registry'],
     'cpu': [
@@ -39,6 +39,11 @@ foreach folder, names : {
              suite: 'kernels', timeout: 120)
     endforeach
 endforeach
+
+# Without the harness, which ThreadSanitizer's build would otherwise have to make.
+test('thread_pool',
+     executable('test_thread_pool', 'base/test_thread_pool.c', dependencies: [runtime_internals, cmocka]),
+     suite: 'kernels', timeout: 120)
 
 test('ops_manual',
      executable('test_manual', 'ops/test_manual.c', dependencies: [runtime_internals, cmocka],
