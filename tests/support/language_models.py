@@ -44,9 +44,8 @@ _CONFIGS = {
 
 def tiny(family, **changes):
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(
-        family, vocab_size=VOCABULARY, **_CONFIGS[family] | changes
-    )
+    entries = {"vocab_size": VOCABULARY} | _CONFIGS[family] | changes
+    config = transformers.AutoConfig.for_model(family, **entries)
     if family == "whisper":
         return transformers.WhisperForConditionalGeneration(config).eval()
     kind = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"

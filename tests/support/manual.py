@@ -20,3 +20,8 @@ def table_column(text, heading, column):
 def documented_ops():
     """Those of the JSON form, which test_manual.c holds to the op table."""
     return {"if", "while", *table_column(page("ops.md") + page("json.md"), "op|functions", 0)}
+
+
+def examples(path):
+    """The language and the text of each block of code."""
+    return re.findall(r"^```(\w*)\n(.*?)^```$", path.read_text(), re.MULTILINE | re.DOTALL)

@@ -240,7 +240,8 @@ def test_a_saved_file_generates_without_python(compiled, gpt2, tmp_path):
     subprocess.run(command, check=True, capture_output=True)
     assert np.load(tmp_path / "output_0.npy").tolist() == [expected]
 
-    example = os.environ.get("TVMB_GENERATE_EXAMPLE") or pytest.skip("tools/test builds it")
+    build = os.environ.get("TVMB_BUILD") or pytest.skip("TVMB_BUILD names no Meson build")
+    example = f"{build}/tests/tools/generate"
     printed = subprocess.check_output([example, path, "8", "5", "6", "7"], text=True)
     assert printed == " ".join(map(str, expected[:8])) + " (8 tokens)\n"
 
