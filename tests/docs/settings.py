@@ -91,7 +91,8 @@ def readme(monkeypatch):
     import huggingface_hub
 
     shape = "int64[batch_size, sequence_length]"
-    save(f"""({shape} input_ids, {shape} attention_mask, {shape} token_type_ids) => (float[?, ?, 2] y)
+    save(f"""({shape} input_ids, {shape} attention_mask, {shape} token_type_ids)
+             => (float[?, ?, 2] y)
              <float[4, 2] table = {{1, 2, 3, 4, 5, 6, 7, 8}}> {{ y = Gather(table, input_ids) }}""")
     word_tokenizer().save("tokenizer.json")
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, name: Path(name).name)
