@@ -3,16 +3,34 @@
 
 #include "kernels/base/signals.h"
 
-#include <cblas.h>
 #include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
+/* The CBLAS interface, with 32-bit sizes. */
+enum {
+    ROW_MAJOR = 101,
+    NOT_TRANSPOSED = 111,
+    TRANSPOSED = 112,
+};
+typedef void sgemm_function(int order, int left_order, int right_order, int rows, int columns,
+                            int depth, float alpha, const float *left, int left_leading,
+                            const float *right, int right_leading, float beta, float *result,
+                            int result_leading);
+typedef void dgemm_function(int order, int left_order, int right_order, int rows, int columns,
+                            int depth, double alpha, const double *left, int left_leading,
+                            const double *right, int right_leading, double beta, double *result,
+                            int result_leading);
+
+static char preferred_path[PATH_MAX];
+
 static struct {
-    __typeof__(cblas_sgemm) *sgemm;
-    __typeof__(cblas_dgemm) *dgemm;
+    sgemm_function *sgemm;
+    dgemm_function *dgemm;
     /* A serial build is safe for one caller at a time unless it was made with USE_LOCKING, which it
      * does not report. */
     bool is_serial;
@@ -50,10 +68,34 @@ static void after_fork(void)
     pthread_mutex_unlock(&turnstile);
 }
 
-#define FIND(handle, name) ((__typeof__(name) *)dlsym(handle, #name))
+static void *find(void *handle, const char *prefix, const char *name)
+{
+    char symbol[64];
+    snprintf(symbol, sizeof symbol, "%s%s", prefix, name);
+    return dlsym(handle, symbol);
+}
 
 /* It is never closed, since its threads may be running. */
-static void open_library(void)
+static bool open_library(const char *path, const char *prefix)
+{
+    void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!handle)
+        return false;
+    char *(*get_config)(void) = find(handle, prefix, "openblas_get_config");
+    int (*get_parallel)(void) = find(handle, prefix, "openblas_get_parallel");
+    sgemm_function *sgemm = find(handle, prefix, "cblas_sgemm");
+    dgemm_function *dgemm = find(handle, prefix, "cblas_dgemm");
+    if (!get_config || !get_parallel || !sgemm || !dgemm || strstr(get_config(), "USE64BITINT"))
+        return false;
+    library.is_serial = get_parallel() == 0;
+    if (pthread_atfork(before_fork, after_fork, after_fork))
+        return false;
+    library.sgemm = sgemm;
+    library.dgemm = dgemm;
+    return true;
+}
+
+static void open_either(void)
 {
     /* A child that was forked in the middle of this comes again, to a half-loaded library. */
     static atomic_bool has_begun;
@@ -61,44 +103,37 @@ static void open_library(void)
         return;
     sigset_t before;
     block_signals(&before);
-    void *handle = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
+    if (!*preferred_path || !open_library(preferred_path, "scipy_"))
+        open_library("libopenblas.so.0", "");
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!handle)
-        return;
-    __typeof__(openblas_get_config) *get_config = FIND(handle, openblas_get_config);
-    __typeof__(openblas_get_parallel) *get_parallel = FIND(handle, openblas_get_parallel);
-    if (!get_config || !get_parallel)
-        return;
-    bool has_wide_sizes = strstr(get_config(), "USE64BITINT") != NULL;
-    if (has_wide_sizes != (sizeof(blasint) == sizeof(int64_t)))
-        return;
-    library.is_serial = get_parallel() == OPENBLAS_SEQUENTIAL;
-    if (pthread_atfork(before_fork, after_fork, after_fork))
-        return;
-    library.sgemm = FIND(handle, cblas_sgemm);
-    library.dgemm = FIND(handle, cblas_dgemm);
+}
+
+void blas_prefer(const char *path)
+{
+    if (strlen(path) < sizeof preferred_path)
+        snprintf(preferred_path, sizeof preferred_path, "%s", path);
 }
 
 bool blas_open(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_library);
-    return library.sgemm && library.dgemm;
+    pthread_once(&once, open_either);
+    return library.dgemm != NULL;
 }
 
 void blas_multiply(const blas_product *product)
 {
     const blas_matrix *left = &product->left;
     const blas_matrix *right = &product->right;
-    enum CBLAS_TRANSPOSE left_order = left->transposed ? CblasTrans : CblasNoTrans;
-    enum CBLAS_TRANSPOSE right_order = right->transposed ? CblasTrans : CblasNoTrans;
+    int left_order = left->transposed ? TRANSPOSED : NOT_TRANSPOSED;
+    int right_order = right->transposed ? TRANSPOSED : NOT_TRANSPOSED;
     begin_product();
     if (product->dtype == TVMB_F32)
-        library.sgemm(CblasRowMajor, left_order, right_order, product->rows, product->columns,
+        library.sgemm(ROW_MAJOR, left_order, right_order, product->rows, product->columns,
                       product->depth, 1, left->data, left->leading, right->data, right->leading,
                       product->accumulates, product->result, product->result_leading);
     else
-        library.dgemm(CblasRowMajor, left_order, right_order, product->rows, product->columns,
+        library.dgemm(ROW_MAJOR, left_order, right_order, product->rows, product->columns,
                       product->depth, 1, left->data, left->leading, right->data, right->leading,
                       product->accumulates, product->result, product->result_leading);
     end_product();

@@ -23,6 +23,9 @@ typedef struct blas_product {
     bool accumulates; /* it is added to the result */
 } blas_product;
 
+/* Names a file of SciPy's build of OpenBLAS, to be tried before the system's. For start-up, before
+ * any model is run. The path is copied. */
+void blas_prefer(const char *path);
 /* Whether the library could be opened. */
 bool blas_open(void);
 /* For an open library. It uses the threads that the process has given OpenBLAS. */

@@ -1,8 +1,5 @@
-# Only OpenBLAS's header is used here. The library is opened at run time.
-openblas = dependency('openblas', required: get_option('openblas'))
-if openblas.found()
-    runtime_parts += static_library('blas', 'library.c', 'matmul.c', include_directories: includes,
-                                    dependencies: openblas.partial_dependency(compile_args: true),
-                                    pic: true)
+# The library is opened at run time, so a build needs nothing of it.
+if get_option('openblas').allowed()
+    runtime_sources += files('library.c', 'matmul.c')
     runtime_dependencies += declare_dependency(compile_args: '-DTVMB_OPENBLAS')
 endif

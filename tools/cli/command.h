@@ -91,6 +91,10 @@ tvmb_executable *load_executable(invocation *call, bool verify_weights);
 tvmb_registry *make_registry(invocation *call);
 tvmb_tuning *read_tuning(invocation *call);
 
+/* ---- openblas.c ---- */
+
+void find_openblas_of_environment(void);
+
 /* ---- PyTorch's .pt2 files: pytorch.c ---- */
 
 /* By its name alone: PyTorch unpickles the file, which one that passes for ONNX must not cause. */

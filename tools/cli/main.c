@@ -104,6 +104,7 @@ int main(int count, char **arguments)
 {
     /* A write past the file size limit then fails like any other, and its temporary is removed. */
     signal(SIGXFSZ, SIG_IGN);
+    find_openblas_of_environment();
 
     process self = {.arguments = arguments + (count > 0)};
     invocation *call = &self.call;

@@ -30,4 +30,5 @@ tvmb_command = executable('tvmb', files(
     'trace.c',
     'tune.c',
     'watch.c',
-), dependencies: numpy_files, install: true)
+), dependencies: numpy_files, install: true, install_tag: 'bin')
+meson.override_find_program('tvmb', tvmb_command)

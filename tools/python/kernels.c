@@ -1,6 +1,8 @@
 /* The registry, and tuning. */
 #include "tools/python/extension.h"
 
+#include "kernels/blas/library.h"
+
 static const char tuning_name[] = "tvmb.TuningRecords";
 
 /* ---- The registry ---- */
@@ -31,6 +33,17 @@ static PyObject *use_plugins(PyObject *Py_UNUSED(self), PyObject *arguments)
     else
         plugin_registry = registry;
     return none_or_error(status);
+}
+
+static PyObject *prefer_openblas(PyObject *Py_UNUSED(self), PyObject *encoded)
+{
+    const char *path = PyBytes_AsString(encoded);
+    if (!path)
+        return NULL;
+#ifdef TVMB_OPENBLAS
+    blas_prefer(path);
+#endif
+    Py_RETURN_NONE;
 }
 
 static PyObject *describe_kernel(const tvmb_registry *registry, const tvmb_implementation *kernel)
@@ -165,6 +178,7 @@ static PyObject *machine_tune(PyObject *Py_UNUSED(self), PyObject *arguments)
 
 PyMethodDef kernel_functions[] = {
     {"use_plugins", use_plugins, METH_VARARGS},
+    {"prefer_openblas", prefer_openblas, METH_O},
     {"all_kernels", all_kernels, METH_NOARGS},
     {"candidate_kernels", candidate_kernels, METH_VARARGS},
     {"tuning_load", tuning_load, METH_O},

@@ -112,6 +112,29 @@ unpack_foreign_packages() (
     rm -rf "$state"
 )
 
+# unpack_source_packages FOLDER PACKAGE...: unpacks the upstream sources that Debian builds from.
+unpack_source_packages() (
+    local folder=$1 state=$1.apt file release
+    shift
+    command -v apt-get >/dev/null || return
+    say "unpacking the sources of $* in $folder"
+    rm -rf "$state"
+    mkdir -p "$state"/{lists/partial,archives/partial,sources,unpacked} && cd "$state" || return
+    for file in /etc/apt/sources.list /etc/apt/sources.list.d/*; do
+        [[ ! -f $file ]] || sed -E 's/^(Types: *)?deb( |$)/\1deb-src\2/' "$file" >"sources/${file##*/}"
+    done
+    local apt=(apt-get -qq -o Debug::NoLocking=1 -o "Dir::State::Lists=$state/lists"
+        -o "Dir::Cache=$state" -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$state/sources")
+    "${apt[@]}" update 2>log || true # one broken source need not stop us
+    release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    "${apt[@]}" source --download-only "${@/%//$release}" 2>>log || { cat log >&2 && return 1; }
+    for file in *.orig.tar.*; do
+        [[ $file == *.asc ]] || tar --extract --file "$file" --directory unpacked \
+            --no-same-owner --transform 's/\.dfsg//' || return
+    done
+    rm -rf "$folder" && mv unpacked "$folder" && rm -rf "$state"
+)
+
 # The first argument is what runs a command as root.
 apt_install() {
     local apt=("$1" DEBIAN_FRONTEND=noninteractive apt-get -qq)

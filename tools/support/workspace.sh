@@ -43,7 +43,8 @@ make_environment() {
 # Puts first on PATH an environment with the packages of a file in tools/support.
 require_python_packages() {
     local environment=$workspace/python wanted
-    wanted=$(python3 --version && cat "$root"/tools/support/*requirements.txt)
+    wanted=$(python3 --version && cd "$root/tools/support" &&
+        printf '%s\n' *requirements.txt "$1" | sort -u | xargs cat)
     if [[ ! -x $environment/bin/python || $(cat "$environment/installed" 2>&1) != "$wanted" ]]; then
         say "installing $(grep -v '^-' "$root/tools/support/$1" | xargs) in $environment"
         make_environment "$environment"
@@ -76,7 +77,7 @@ list_sources() (
     cd "$1" || exit
     local entry
     for entry in meson* pyproject.toml README.md .clang-* include kernels loader vm compiler tools \
-        tests docs subprojects; do
+        tests docs subprojects/*.wrap subprojects/packagefiles; do
         [[ ! -e $entry ]] || find "$entry" -name __pycache__ -prune -o -type f -print
     done | sort
 )
@@ -94,6 +95,16 @@ copy_sources() {
         mkdir -p "$(dirname "$copy/$file")"
         cp --remove-destination "$root/$file" "$copy/$file"
     done
+}
+
+# Has Meson take the wraps' sources from Debian, where apt offers those versions. It downloads the
+# rest. What it has unpacked before is removed, since it would keep an outdated overlay.
+cache_wrap_sources() {
+    export MESON_PACKAGE_CACHE_DIR=$cache/wraps
+    find "$workspace/source/subprojects" -mindepth 1 -maxdepth 1 -type d ! -name packagefiles \
+        -exec rm -rf {} +
+    compgen -G "$MESON_PACKAGE_CACHE_DIR/jansson-*" >/dev/null ||
+        unpack_source_packages "$MESON_PACKAGE_CACHE_DIR" cmocka jansson xxhash zlib || true
 }
 
 # configure NAME COMPILER MESON_OPTIONS...: makes $workspace/build-NAME, anew if anything changed.

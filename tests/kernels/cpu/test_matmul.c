@@ -4,6 +4,8 @@
 #include "kernels/base/float_mode.h"
 #include "kernels/cpu/epilogue.h"
 
+#include <dlfcn.h>
+
 static int compare(tvmb_view left, tvmb_view right, epilogue_form form)
 {
     matmul_attributes attributes;
@@ -192,6 +194,8 @@ static void openblas_takes_the_f64_products_that_it_can(void **state)
 #ifndef TVMB_OPENBLAS
     skip();
 #endif
+    if (!dlopen("libopenblas.so.0", RTLD_LAZY))
+        skip();
     check(doubles(LIST(3, 20, 30)), doubles(LIST(30, 40)), FORM_NONE);
     check(transposed(doubles(LIST(3, 30, 20))), doubles(LIST(30, 40)), FORM_NONE);
     check(doubles(LIST(2, 1, 20, 30)), transposed(doubles(LIST(1, 3, 40, 30))), FORM_NONE);

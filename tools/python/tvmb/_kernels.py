@@ -1,5 +1,6 @@
 """The kernel registry: what it holds, what it would choose from, and adding plug-ins to it."""
 
+import importlib.util
 import os
 import threading
 from array import array
@@ -12,6 +13,17 @@ from tvmb._paths import Path, encode_path
 
 _plugins: tuple[bytes, ...] = ()
 _plugins_lock = threading.Lock()
+
+
+def _find_openblas() -> None:
+    """Importing the package that holds it would load it, and so start its threads."""
+    package = importlib.util.find_spec("scipy_openblas32")
+    if package and package.origin:
+        folder = package.origin.removesuffix("__init__.py")
+        _core.prefer_openblas(os.fsencode(f"{folder}lib/libscipy_openblas.so"))
+
+
+_find_openblas()
 
 
 def load_plugin(path: Path) -> None:

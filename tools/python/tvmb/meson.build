@@ -27,6 +27,15 @@ package_files = [
     'py.typed',
 ]
 python.install_sources(package_files, subdir: 'tvmb')
+python.install_sources(public_headers, subdir: 'tvmb/include/tvmb') # for building plug-ins
+
+# What a wrap has put inside the extension asks for its notice to go with it.
+foreach name, found : {'jansson': jansson, 'xxhash': libxxhash}
+    if found.type_name() == 'internal'
+        python.install_sources(subproject(name).get_variable('licence'),
+                               subdir: 'tvmb/licences' / name)
+    endif
+endforeach
 
 # The copies make a package of this build folder, for PYTHONPATH=<build>/tools/python.
 package = []
