@@ -1,6 +1,7 @@
 /* Finds OpenBLAS's products. Its thread count belongs to the whole process, and is left alone. */
 #include "kernels/blas/library.h"
 
+#include "kernels/base/shared_library.h"
 #include "kernels/base/signals.h"
 
 #include <dlfcn.h>
@@ -99,7 +100,7 @@ static void open_either(void)
 {
     /* A child that was forked in the middle of this comes again, to a half-loaded library. */
     static atomic_bool has_begun;
-    if (atomic_exchange(&has_begun, true))
+    if (atomic_exchange(&has_begun, true) || !can_open_libraries())
         return;
     sigset_t before;
     block_signals(&before);

@@ -1,6 +1,8 @@
 /* Finds the driver's functions, under the names that cuda.h gives them. */
 #include "kernels/cuda/driver.h"
 
+#include "kernels/base/shared_library.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
@@ -30,7 +32,7 @@ static void *find(void *handle, const char *name)
 /* It is never closed, since it has threads of its own. */
 static void open_library(void)
 {
-    void *handle = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    void *handle = can_open_libraries() ? dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL) : NULL;
     library.is_present = handle != NULL;
     if (!handle)
         return;

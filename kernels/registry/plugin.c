@@ -1,6 +1,8 @@
 /* Loading a shared library that adds ops and implementations. */
 #include "kernels/registry/registry.h"
 
+#include "kernels/base/shared_library.h"
+
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
@@ -21,6 +23,8 @@ static const tvmb_host host = {
 
 tvmb_status tvmb_registry_load_plugin(tvmb_registry *registry, const char *path)
 {
+    if (!can_open_libraries())
+        return status_error(TVMB_UNSUPPORTED, "a program linked with -static cannot load plug-ins");
     /* Without a slash, dlopen would search the system's folders and not this one. */
     char located[PATH_MAX];
     if (snprintf(located, sizeof located, "%s%s", strchr(path, '/') ? "" : "./", path) >= PATH_MAX)

@@ -49,7 +49,7 @@ def test_the_wraps_stand_in_for_every_missing_library(wrapped):
 
 @pytest.mark.parametrize("static", [False, True], ids=KINDS)
 def test_a_wrapped_jansson_goes_inside_the_libraries(wrapped, static, tmp_path):
-    prefix = Prefix(wrapped, tmp_path / "root")
+    prefix = Prefix(wrapped, tmp_path / "root", "--tags=runtime,devel")
     assert "-ljansson" not in prefix.flags("--static", "--libs", "tvmb-compiler")
     compiler = prefix.link("g++", HERE / "compile.cc", "tvmb-compiler", static, tmp_path / "a")
     prefix.run(compiler, ENCODER, tmp_path / "model.tvmb")

@@ -1,9 +1,10 @@
 """What `meson install` makes of the build in $TVMB_BUILD. `tools/test install` runs this."""
 
+import json
 import os
 
 import pytest
-from installing import EMBED, EMBED_PRINTS, ENCODER, HERE, Prefix, dynamic_entries, run
+from installing import EMBED, EMBED_PRINTS, ENCODER, HERE, SQUARE, Prefix, dynamic_entries, run
 
 
 @pytest.fixture(scope="module")
@@ -19,6 +20,13 @@ def test_programs_built_by_pkg_config_alone_compile_and_run_a_model(prefix, stat
     assert prefix.run(runner, tmp_path / "model.tvmb") == EMBED_PRINTS
     assert ("libtvmb-compiler.so.0" in dynamic_entries(compiler, "NEEDED")) != static
     assert ("libtvmb.so.0" in dynamic_entries(runner, "NEEDED")) != static
+
+
+def test_a_static_program_multiplies_without_openblas(prefix, tmp_path):
+    (tmp_path / "m.json").write_text(json.dumps(SQUARE))
+    run(prefix.command, "compile", "m.json", "-o", "m.tvmb", cwd=tmp_path)
+    program = prefix.link("gcc", HERE / "square.c", "tvmb", True, tmp_path / "a")
+    assert run(program, tmp_path / "m.tvmb") == "32\n"
 
 
 @pytest.mark.parametrize("header", ["runtime.h", "kernel.h", "compiler.h"])
@@ -38,5 +46,4 @@ def test_the_runtime_needs_only_the_c_library(prefix):
 
 
 def test_the_command_is_of_the_version_that_pkg_config_tells(prefix):
-    command = next(prefix.folder.rglob("bin/tvmb"))
-    assert prefix.flags("--modversion", "tvmb")[0] in run(command, "--version")
+    assert prefix.flags("--modversion", "tvmb")[0] in run(prefix.command, "--version")

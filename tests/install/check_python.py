@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from installing import OPTIONS, ROOT, dynamic_entries, run
+from installing import OPTIONS, ROOT, SQUARE, dynamic_entries, run
 
 MINILM = os.environ["TVMB_MINILM"]
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
@@ -24,16 +24,6 @@ vm = tvmb.VirtualMachine(tvmb.compile(sys.argv[1]))
 outputs = vm["main"](**json.loads(sys.argv[2]))
 numpy.save("python.npy", outputs[0] if isinstance(outputs, tuple) else outputs)
 """
-SQUARE = {
-    "tvmb": 1,
-    "functions": [
-        {
-            "inputs": [{"name": "x", "dtype": "f64", "shape": [32, 32]}],
-            "nodes": [{"op": "matmul", "inputs": ["x", "x"], "outputs": ["y"]}],
-            "outputs": ["y"],
-        }
-    ],
-}
 
 
 def make_wheel(folder):

@@ -12,6 +12,17 @@ ENCODER = ROOT / "tests/tools/encoder.json"
 EMBED = ROOT / "docs/examples/embed.c"
 EMBED_PRINTS = "1 x 4 x 3: 101.0000 50.5000 ...\n2 x 3 x 3: 101.0000 50.5000 ...\n"
 OPTIONS = ["-Dwerror=true", "-Dcuda=disabled", "-Dwrap_mode=nodownload"]
+# Large enough for OpenBLAS.
+SQUARE = {
+    "tvmb": 1,
+    "functions": [
+        {
+            "inputs": [{"name": "x", "dtype": "f64", "shape": [32, 32]}],
+            "nodes": [{"op": "matmul", "inputs": ["x", "x"], "outputs": ["y"]}],
+            "outputs": ["y"],
+        }
+    ],
+}
 
 
 def run(*command, cwd=None, **variables):
@@ -40,10 +51,11 @@ def export(destination):
 class Prefix:
     """A build, installed under a folder."""
 
-    def __init__(self, build, folder):
-        run("meson", "install", "-C", build, "--no-rebuild", "--destdir", folder)
+    def __init__(self, build, folder, *options):
+        run("meson", "install", "-C", build, "--no-rebuild", "--destdir", folder, *options)
         self.folder = folder
         self.libraries = next(folder.rglob("libtvmb.a")).parent
+        self.command = next(folder.rglob("bin/tvmb"), None)
 
     def flags(self, *arguments):
         search = searching_first("PKG_CONFIG_PATH", self.libraries / "pkgconfig")
