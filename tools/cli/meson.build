@@ -16,6 +16,7 @@ tvmb_command = executable('tvmb', files(
     'kernels.c',
     'main.c',
     'measurement.c',
+    'openblas.c',
     'passes.c',
     'pipe.c',
     'profile.c',
