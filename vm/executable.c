@@ -199,6 +199,11 @@ const void *executable_content(const tvmb_executable *executable, size_t *size)
     return executable->file.data;
 }
 
+size_t executable_size(const tvmb_executable *executable)
+{
+    return executable->file.size;
+}
+
 const image *executable_image(const tvmb_executable *executable)
 {
     return &executable->loaded.content;

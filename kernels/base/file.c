@@ -96,8 +96,9 @@ static int create_beside(const char *path, char temporary[PATH_MAX])
 
 static bool write_all(int descriptor, byte_span part)
 {
+    const size_t most = 16 << 20; /* a signal's handler waits until a write has ended */
     while (part.size > 0) {
-        ssize_t written = write(descriptor, part.data, part.size);
+        ssize_t written = write(descriptor, part.data, part.size < most ? part.size : most);
         if (written < 0 && errno != EINTR)
             return false;
         if (written > 0)

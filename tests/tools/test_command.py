@@ -172,6 +172,27 @@ def test_bench_makes_up_inputs_and_orders_its_times():
     assert "over 3 calls" in succeed("bench", model, "-i", "[[1, 2]]", "-n", 3)
 
 
+def test_bench_leaves_an_optional_input_to_its_default():
+    line = ["bench", ROOT / "tests/golden/format1/control.tvmb", "-f", "scale", "--dim=n=2", "-n1"]
+    assert succeed(*line).startswith("scale(x: f32[2], by: default)")
+    assert [each["name"] for each in report(*line)["inputs"]] == ["x"]
+
+
+def test_an_axis_named_by_a_formula_follows_from_its_symbols():
+    shapes = {"past": ["n"], "mask": ["n + 1"]}
+    values = [helper.make_tensor_value_info(k, TensorProto.FLOAT, v) for k, v in shapes.items()]
+    save(
+        helper.make_model(
+            helper.make_graph([], "graph", values, values),
+            ir_version=8,
+            opset_imports=[helper.make_opsetid("", 18)],
+        ),
+        "model.onnx",
+    )
+    outputs = report("run", compiled("model.onnx"), "--dim", "n=3")["outputs"]
+    assert [output["shape"] for output in outputs] == [[3], [4]]
+
+
 def test_kernels_are_listed_by_priority_and_capped_by_the_environment():
     kernels = report("kernels", "matmul", env={**os.environ, "TVMB_ISA": "portable"})["kernels"]
     assert {kernel["op"] for kernel in kernels} == {"matmul"}

@@ -281,7 +281,7 @@ def test_compile_names_what_is_no_model(content, words):
         (saved(np.savez, x=X)[:-30], "truncated"),
         (saved(np.savez), "holds no array"),
         (saved(np.savez, X, IDS, X), "too many inputs"),
-        (saved(np.savez, x=X, labels=X), 'no input "labels"'),
+        (saved(np.savez, x=X, labels=X), 'unknown input "labels"'),
         (zipped({"x.npy": b"text"}), "no .npy file"),
         (zipped({"x.npy": saved(np.save, X)}, zipfile.ZIP_BZIP2), "other than deflate"),
     ],

@@ -1,14 +1,25 @@
-/* Parses a subcommand's arguments and prints its help, both from its table of flags. getopt_long
- * would accept abbreviations, which every new flag could then break. */
+/* Parses a subcommand's arguments from its table of flags. getopt_long would accept abbreviations,
+ * which every new flag could then break. */
 #include "tools/cli/command.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 const flag help_flag = {"--help", 'h', NULL, "show this help"};
 const flag json_flag = {"--json", 0, NULL, "report in JSON"};
+
+void refuse_flag(invocation *call, const char *argument, const flag *const *flags)
+{
+    misspelling word = {arena_format(&call->memory, "%.*s", (int)strcspn(argument, "="), argument)};
+    for (; *flags; flags++)
+        misspelling_compare(&word, (*flags)->name);
+    fail_usage(call, "unknown flag %s", misspelt(call, &word));
+}
 
 /* `*attached` gets the value in "--name=value" or "-nvalue", or NULL. */
 static const flag *find_flag(invocation *call, const char *argument, const char **attached)
@@ -22,7 +33,7 @@ static const flag *find_flag(invocation *call, const char *argument, const char 
                     : argument[1] == (*known)->letter)
             return *known;
     }
-    fail_usage(call, "unknown flag %s", quoted(&call->memory, argument));
+    refuse_flag(call, argument, call->subcommand->flags);
 }
 
 /* Returns how many further arguments the flag took. */
@@ -59,22 +70,6 @@ void parse_arguments(invocation *call, char *const *arguments)
         fail_usage(call, "%s needs a %s", call->subcommand->name, call->subcommand->operand);
 }
 
-void print_help(invocation *call)
-{
-    const subcommand *command = call->subcommand;
-    text_append(&call->out, "%s\n\nusage: tvmb %s%s%s [FLAGS]\n\n", command->summary, command->name,
-                command->operand[0] ? " " : "", command->operand);
-    for (const flag *const *known = command->flags; *known; known++) {
-        const flag *entry = *known;
-        const char *letter =
-            entry->letter ? arena_format(&call->memory, "-%c,", entry->letter) : "";
-        const char *form =
-            arena_format(&call->memory, "%s %s", entry->name, entry->value ? entry->value : "");
-        text_append(&call->out, "  %-3s %-22s %s\n", letter, form, entry->help);
-    }
-    text_append(&call->out, "\n%s", command->details);
-}
-
 strings flag_values(invocation *call, const flag *wanted)
 {
     strings values = {0};
@@ -108,6 +103,60 @@ int64_t flag_integer(invocation *call, const flag *wanted, int64_t least, int64_
 {
     const char *value = flag_value(call, wanted);
     return value ? parse_integer(call, wanted, value, least, most) : fallback;
+}
+
+double flag_real(invocation *call, const flag *wanted, double fallback)
+{
+    const char *value = flag_value(call, wanted);
+    if (!value)
+        return fallback;
+    char *end;
+    double number = strtod(value, &end);
+    if (*end || !isfinite(number) || number < 0)
+        fail_usage(call, "%s needs a number that is not negative, not %s", wanted->name,
+                   quoted(&call->memory, value));
+    return number;
+}
+
+/* The bytes in a unit such as "M", "MB" or "MiB", which are all alike; 0 for any other word. */
+static double unit_size(const char *unit)
+{
+    static const char prefixes[] = "KMGT";
+    const char *prefix = unit[0] ? strchr(prefixes, toupper((unsigned char)unit[0])) : NULL;
+    const char *rest = unit + (prefix != NULL);
+    if (rest[0] && strcasecmp(rest, "B") != 0 && !(prefix && strcasecmp(rest, "iB") == 0))
+        return 0;
+    return prefix ? pow(1024, (double)(prefix - prefixes + 1)) : 1;
+}
+
+size_t flag_bytes(invocation *call, const flag *wanted)
+{
+    const char *value = flag_value(call, wanted);
+    if (!value)
+        return 0;
+    char *unit;
+    double number = strtod(value, &unit);
+    double bytes = number * unit_size(unit);
+    if (!(bytes >= 1 && bytes < (double)(SIZE_MAX / 2)))
+        fail_usage(call, "%s needs a size such as 4096, 512M or 1.5G, not %s", wanted->name,
+                   quoted(&call->memory, value));
+    return (size_t)bytes;
+}
+
+int flag_choice(invocation *call, const flag *wanted)
+{
+    misspelling word = {flag_value(call, wanted)};
+    if (!word.typed)
+        return -1;
+    const char *list = "";
+    for (int i = 0; wanted->choices[i]; i++) {
+        if (strcmp(word.typed, wanted->choices[i]) == 0)
+            return i;
+        misspelling_compare(&word, wanted->choices[i]);
+        const char *separator = !i ? "" : wanted->choices[i + 1] ? ", " : " or ";
+        list = arena_format(&call->memory, "%s%s%s", list, separator, wanted->choices[i]);
+    }
+    fail_usage(call, "%s takes %s, not %s", wanted->name, list, misspelt(call, &word));
 }
 
 const char *split_assignment(invocation *call, const flag *owner, const char *value,

@@ -1,4 +1,5 @@
 /* `tvmb bench`: times the load, the first call and many later calls of a function. */
+#include "tools/cli/progress.h"
 #include "tools/cli/timing.h"
 
 typedef struct timings {
@@ -18,6 +19,7 @@ static double time_call(invocation *call, const runner *function)
 /* With `runs` at zero, as many as fill the default time. */
 static timings measure(invocation *call, const runner *function, size_t runs)
 {
+    progress_say("making the first call");
     timings taken = {.load = function->load_seconds, .first = time_call(call, function)};
     double total = 0;
     do {
@@ -74,8 +76,7 @@ const subcommand bench_command = {
     .summary = "Time a compiled model",
     .details = INPUTS_HELP "\nAny input that is not given is made up.\n\n"
                            "  tvmb bench model.tvmb --dim batch=4 --dim length=128 --threads 2\n",
-    .flags = (const flag *const[]){&input_flag, &dim_flag, &function_flag, &runs_flag, DEVICE_FLAGS,
-                                   &threads_flag, &tuning_flag, &plugin_flag, &json_flag,
-                                   &help_flag, NULL},
+    .flags = (const flag *const[]){&input_flag, &dim_flag, &function_flag, &runs_flag, VM_FLAGS,
+                                   &tuning_flag, &plugin_flag, &json_flag, &help_flag, NULL},
     .run = bench,
 };

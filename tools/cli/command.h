@@ -5,13 +5,14 @@
 
 #include "compiler/frontends/json/field.h"
 #include "kernels/base/machine.h"
-#include "kernels/base/text.h"
+#include "kernels/base/spelling.h"
 
 typedef struct flag {
     const char *name;  /* as in "--output" */
     char letter;       /* or 0 */
     const char *value; /* what help calls its value; NULL if it takes none */
     const char *help;
+    const char *const *choices; /* values to complete, ended by NULL; or NULL */
 } flag;
 
 typedef struct flag_use {
@@ -27,6 +28,7 @@ typedef struct invocation {
     ARRAY(flag_use) flags;
     text out;
     const char *warnings; /* lines for standard error after a success, or NULL */
+    tvmb_status verdict;  /* a failure that the output explains, and so follows */
     bool wrong_usage;
 } invocation;
 
@@ -48,7 +50,8 @@ typedef ARRAY(const char *) strings;
 /* ---- Arguments: arguments.c ---- */
 
 void parse_arguments(invocation *call, char *const *arguments);
-void print_help(invocation *call);
+/* Fails, suggesting one of `flags`. */
+_Noreturn void refuse_flag(invocation *call, const char *argument, const flag *const *flags);
 
 /* Every value given to the flag, in order. */
 strings flag_values(invocation *call, const flag *wanted);
@@ -56,6 +59,12 @@ strings flag_values(invocation *call, const flag *wanted);
 const char *flag_value(invocation *call, const flag *wanted);
 int64_t flag_integer(invocation *call, const flag *wanted, int64_t least, int64_t most,
                      int64_t fallback);
+/* A finite number that is not negative. */
+double flag_real(invocation *call, const flag *wanted, double fallback);
+/* A positive size such as 512M, or 0 if the flag was not given. */
+size_t flag_bytes(invocation *call, const flag *wanted);
+/* The position of the value among the flag's choices, or -1 if it was not given. */
+int flag_choice(invocation *call, const flag *wanted);
 /* `digits` is all or part of the flag's value. */
 int64_t parse_integer(invocation *call, const flag *owner, const char *digits, int64_t least,
                       int64_t most);
@@ -72,19 +81,22 @@ _Noreturn PRINTF_LIKE(2) void fail_usage(invocation *call, const char *format, .
 
 /* A name from a model: as it is if that cannot mislead, and otherwise quoted. */
 const char *display_name(invocation *call, const char *name);
+/* Quoted, and followed by the name that may have been meant. */
+const char *misspelt(invocation *call, const misspelling *word);
+/* Adds to a list such as `"a", "b"`, which starts as "". */
+const char *append_name(invocation *call, const char *list, const char *name);
 /* As in "f32[2, 3]". */
 void print_type(invocation *call, const tvmb_tensor *tensor);
 /* The members "name", "dtype" and "shape" of a JSON object. */
 void print_type_json(invocation *call, const char *name, const tvmb_tensor *tensor);
+/* In either case. */
+bool has_suffix(const char *path, const char *suffix);
 /* In bytes; 0 if the file has gone. */
 long long file_size(const char *path);
 /* Makes a folder, and those above it. */
 void make_folders(invocation *call, const char *path);
 /* Replaces the file in one step, and frees the text. */
 TVMB_MUST_USE tvmb_status write_text_file(const char *path, text *content);
-
-/* It lives as long as the invocation. */
-tvmb_executable *load_executable(invocation *call, bool verify_weights);
 
 /* ---- Plug-ins and tuning records, which live as long as the invocation: registry.c ---- */
 
@@ -94,12 +106,5 @@ tvmb_tuning *read_tuning(invocation *call);
 /* ---- openblas.c ---- */
 
 void find_openblas_of_environment(void);
-
-/* ---- PyTorch's .pt2 files: pytorch.c ---- */
-
-/* By its name alone: PyTorch unpickles the file, which one that passes for ONNX must not cause. */
-bool is_exported_program(const char *path);
-/* The path of the operand in the JSON form, which lasts as long as the invocation. */
-const char *translate_exported_program(invocation *call, strings outputs);
 
 #endif

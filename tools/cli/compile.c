@@ -1,28 +1,32 @@
 /* `tvmb compile`: turns a model into a .tvmb file, or shows the graph that would become one. */
-#include "tools/cli/pipe.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/model.h"
+#include "tools/cli/progress.h"
 #include "tools/cli/tensors.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <tvmb/compiler.h>
 
-static const flag file_flag = {"--file", 'o', "FILE", "the file to write"};
+static const flag file_flag = {"--output-file", 'o', "FILE", "the file to write"};
 static const flag output_flag = {"--output", 0, "NAME",
                                  "return this value in place of the model's outputs"};
-static const flag level_flag = {"--optimize", 'O', "LEVEL",
-                                "0: none, 1: all but fusion, 2: everything (default)"};
+static const flag level_flag = {"--opt-level", 'O', "LEVEL",
+                                "0: none, 1: all but fusion, 2: everything (default)",
+                                (const char *const[]){"0", "1", "2", NULL}};
 static const flag shape_flag = {"--shape", 0, "NAME=DIMS",
                                 "replace an input's shape with sizes and symbols"};
-static const flag bind_flag = {"--bind", 0, "NAME=VALUE",
+static const flag bind_flag = {"--bind", 0, "NAME=TENSOR",
                                "make an input a constant: a number, an array or a file"};
 static const flag weights_flag = {"--weights", 0, "TYPE",
-                                  "store weights as f16, bf16, int8 or int4"};
+                                  "store weights as f16, bf16, int8 or int4",
+                                  (const char *const[]){"f16", "bf16", "int8", "int4", NULL}};
 static const flag emit_flag = {"--emit", 0, "FORM",
-                               "tvmb (default), or the optimised graph as json or as text"};
-static const flag pass_flag = {"--pass", 0, "NAME", "run just these passes, in this order"};
-static const flag disable_flag = {"--disable-pass", 0, "NAME", "leave a pass out"};
-static const flag dump_flag = {"--dump-after", 0, "NAME",
+                               "tvmb (default), or the optimised graph as json or as text",
+                               (const char *const[]){"tvmb", "json", "text", NULL}};
+static const flag pass_flag = {"--pass", 0, "PASS", "run just these passes, in this order"};
+static const flag disable_flag = {"--disable-pass", 0, "PASS", "leave a pass out"};
+static const flag dump_flag = {"--dump-after", 0, "PASS",
                                "print the graph after a pass, or after all"};
 
 typedef enum form {
@@ -31,36 +35,12 @@ typedef enum form {
     FORM_TEXT,
 } form;
 
-static form choose_form(invocation *call)
-{
-    static const char *const names[] = {"tvmb", "json", "text"};
-    const char *name = flag_value(call, &emit_flag);
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (!name || strcmp(name, names[i]) == 0)
-            return (form)i;
-    }
-    fail_usage(call, "--emit takes tvmb, json or text, not %s", quoted(&call->memory, name));
-}
-
-static tvmb_weights choose_weights(invocation *call)
-{
-    static const char *const names[] = {"f16", "bf16", "int8", "int4"};
-    const char *name = flag_value(call, &weights_flag);
-    if (!name)
-        return TVMB_WEIGHTS_AS_GIVEN;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (strcmp(name, names[i]) == 0)
-            return (tvmb_weights)(TVMB_WEIGHTS_F16 + i);
-    }
-    fail_usage(call, "--weights takes f16, bf16, int8 or int4, not %s",
-               quoted(&call->memory, name));
-}
-
 static const char *choose_file(invocation *call, form emitted)
 {
     const char *path = flag_value(call, &file_flag);
     if (!path && (emitted != FORM_TEXT || flag_value(call, &json_flag)))
-        fail_usage(call, "compile needs -o FILE");
+        fail_usage(call, "compile needs -o FILE%s",
+                   flag_value(call, &output_flag) ? "; --output names a value to return" : "");
     struct stat model;
     struct stat output;
     if (path && stat(call->operand, &model) == 0 && stat(path, &output) == 0 &&
@@ -91,66 +71,39 @@ static tvmb_import_options read_overrides(invocation *call)
                                  .override_count = overrides.count};
 }
 
-static void release_module(void *module)
+static void emit_executable(invocation *call, const tvmb_executable *executable, const char *path)
 {
-    tvmb_module_release(module);
+    progress_say("writing the file");
+    interrupts_defer();
+    arena_check(&call->memory, tvmb_executable_save(executable, path));
+    interrupts_resume();
 }
 
-static const tvmb_module *read_model(invocation *call, tvmb_import_options import)
+static void emit_json(invocation *call, const tvmb_module *module, const char *path)
 {
-    const char *path = call->operand;
-    strings outputs = flag_values(call, &output_flag);
-    if (is_exported_program(path)) {
-        arena_map_file(&call->memory, path); /* for the usual error if it cannot be read */
-        path = translate_exported_program(call, outputs);
-    } else {
-        import.outputs = outputs.at;
-        import.output_count = outputs.count;
-    }
-    tvmb_module *module;
-    if (is_pipe(path)) {
-        byte_span content = read_pipe(call, path);
-        tvmb_status status = tvmb_module_load_memory(content.data, content.size, &import, &module);
-        arena_check(&call->memory, status_within(status, "%s", path));
-    } else {
-        arena_check(&call->memory, tvmb_module_load(path, &import, &module));
-    }
-    arena_defer(&call->memory, release_module, module);
-    return module;
-}
-
-static void emit_executable(invocation *call, const tvmb_module *module,
-                            const tvmb_compile_options *options, const char *path)
-{
-    tvmb_executable *executable;
-    arena_check(&call->memory, tvmb_compile(module, options, &executable));
-    tvmb_status status = tvmb_executable_save(executable, path);
-    tvmb_executable_release(executable);
-    arena_check(&call->memory, status);
+    progress_say("writing the graph");
+    interrupts_defer();
+    arena_check(&call->memory, tvmb_module_save(module, path));
+    interrupts_resume();
 }
 
 static void emit_text(invocation *call, const tvmb_module *module, const char *path)
 {
     char *graph;
     arena_check(&call->memory, tvmb_module_print(module, &graph));
-    arena_defer(&call->memory, free, graph);
-    byte_span content = {(const uint8_t *)graph, strlen(graph)};
+    text file = {0};
+    text_append(path ? &file : &call->out, "%s", graph);
+    free(graph);
     if (path)
-        arena_check(&call->memory, file_replace(path, &content, 1));
-    else
-        text_append(&call->out, "%s", graph);
+        arena_check(&call->memory, write_text_file(path, &file));
 }
 
-static void emit_graph(invocation *call, const tvmb_module *module,
-                       const tvmb_compile_options *options, form emitted, const char *path)
+static const tvmb_module *optimize_model(invocation *call, const tvmb_module *module,
+                                         const tvmb_compile_options *options)
 {
     tvmb_module *optimized;
     arena_check(&call->memory, tvmb_module_optimize(module, options, &optimized));
-    arena_defer(&call->memory, release_module, optimized);
-    if (emitted == FORM_JSON)
-        arena_check(&call->memory, tvmb_module_save(optimized, path));
-    else
-        emit_text(call, optimized, path);
+    return keep_module(call, optimized);
 }
 
 /* The flag's values, ended by NULL; NULL if it was not given. */
@@ -171,9 +124,10 @@ static bool is_given(const invocation *call, const flag *wanted, const char *val
     return false;
 }
 
-static tvmb_status dump(const char *pass, const tvmb_module *module, void *state)
+static tvmb_status after_pass(const char *pass, const tvmb_module *module, void *state)
 {
     invocation *call = state;
+    progress_say("compiling, after %s", pass);
     if (!is_given(call, &dump_flag, pass) && !is_given(call, &dump_flag, "all"))
         return NULL;
     char *graph;
@@ -185,12 +139,14 @@ static tvmb_status dump(const char *pass, const tvmb_module *module, void *state
 
 static const tvmb_pass *find_pass(invocation *call, const char *name)
 {
+    misspelling word = {name};
     const tvmb_pass *pass;
     for (size_t i = 0; (pass = tvmb_compiler_pass(i)); i++) {
         if (strcmp(pass->name, name) == 0)
             return pass;
+        misspelling_compare(&word, pass->name);
     }
-    fail_usage(call, "there is no pass %s; `tvmb passes` lists them", quoted(&call->memory, name));
+    fail_usage(call, "there is no pass %s; `tvmb passes` lists them", misspelt(call, &word));
 }
 
 static void check_pass_flags(invocation *call, tvmb_optimization level)
@@ -212,12 +168,13 @@ static tvmb_compile_options read_options(invocation *call)
 {
     if (flag_value(call, &dump_flag) && flag_value(call, &json_flag))
         fail_usage(call, "--dump-after and --json cannot share the output");
-    tvmb_compile_options options = {sizeof options, .after_pass = dump, .state = call};
+    tvmb_compile_options options = {sizeof options, .after_pass = after_pass, .state = call};
     options.optimization = TVMB_OPTIMIZE_NONE + flag_integer(call, &level_flag, 0, 2, 2);
     check_pass_flags(call, options.optimization);
     options.passes = pass_names(call, &pass_flag);
     options.disabled_passes = pass_names(call, &disable_flag);
-    options.weights = choose_weights(call);
+    if (flag_value(call, &weights_flag))
+        options.weights = TVMB_WEIGHTS_F16 + flag_choice(call, &weights_flag);
     options.tuning = read_tuning(call);
     return options;
 }
@@ -225,17 +182,21 @@ static tvmb_compile_options read_options(invocation *call)
 static void compile(invocation *call)
 {
     tvmb_compile_options options = read_options(call);
-    form emitted = choose_form(call);
+    form emitted = flag_value(call, &emit_flag) ? (form)flag_choice(call, &emit_flag) : FORM_TVMB;
     const char *path = choose_file(call, emitted);
     tvmb_import_options import = read_overrides(call);
-    import.registry = make_registry(call);
+    strings outputs = flag_values(call, &output_flag);
+    import.outputs = outputs.at;
+    import.output_count = outputs.count;
 
     double start = machine_seconds();
     const tvmb_module *module = read_model(call, import);
     if (emitted == FORM_TVMB)
-        emit_executable(call, module, &options, path);
+        emit_executable(call, compile_model(call, module, &options), path);
+    else if (emitted == FORM_JSON)
+        emit_json(call, optimize_model(call, module, &options), path);
     else
-        emit_graph(call, module, &options, emitted, path);
+        emit_text(call, optimize_model(call, module, &options), path);
 
     if (flag_value(call, &json_flag))
         text_append(&call->out, "{\"file\": %s, \"bytes\": %lld, \"seconds\": %.6f}\n",
@@ -246,7 +207,7 @@ const subcommand compile_command = {
     .name = "compile",
     .operand = "MODEL",
     .summary = "Compile an ONNX, StableHLO, .pt2 or JSON model to a .tvmb file",
-    .details = "Each flag that takes a NAME may be repeated.\n"
+    .details = "Each flag that takes a NAME or a PASS may be repeated.\n"
                "--emit text prints the graph if there is no file.\n\n"
                "  tvmb compile model.onnx -o model.tvmb --shape x=batch,3,224,224 --bind sr=16000\n"
                "  tvmb compile model.mlir -o model.tvmb --bind arg0=weights.npy\n",

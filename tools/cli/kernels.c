@@ -105,15 +105,16 @@ static size_t list_all(invocation *call, const tvmb_registry *registry)
 {
     size_t listed = 0;
     const char *wanted = call->operand;
+    misspelling word = {wanted};
     const tvmb_implementation *row;
     for (size_t i = 0; (row = tvmb_registry_implementation(registry, i)); i++) {
         size_t length = wanted ? strlen(wanted) : 0;
         if (!wanted || (strncmp(row->op, wanted, length) == 0 && strchr("@", row->op[length])))
             print_row(call, row, tvmb_registry_is_available(registry, row), listed++);
+        misspelling_compare(&word, row->op);
     }
     if (!listed)
-        fail(call, "there is no op %s; `tvmb kernels` lists them all",
-             quoted(&call->memory, wanted));
+        fail(call, "there is no op %s; `tvmb kernels` lists them all", misspelt(call, &word));
     return listed;
 }
 

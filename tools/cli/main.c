@@ -1,8 +1,9 @@
 /* The `tvmb` command: chooses a subcommand, and turns its outcome into text and an exit status. */
-#include "tools/cli/command.h"
+#include "tools/cli/help.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/progress.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,31 +12,31 @@ enum {
     EXIT_USAGE = 2
 };
 
-static const subcommand *const subcommands[] = {
-    &compile_command, &run_command,  &inspect_command, &bench_command,
-    &profile_command, &tune_command, &kernels_command, &passes_command,
+const subcommand *const subcommands[] = {
+    &compile_command, &run_command,     &inspect_command, &bench_command, &profile_command,
+    &tune_command,    &kernels_command, &passes_command,  NULL,
 };
 
-static void print_overview(invocation *call)
-{
-    text_append(&call->out, "Compile a model once, and run it at any input shape.\n\n"
-                            "usage: tvmb COMMAND [ARGUMENTS]\n\n");
-    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
-        text_append(&call->out, "  %-9s %s\n", subcommands[i]->name, subcommands[i]->summary);
-    text_append(&call->out, "\n`tvmb COMMAND --help` describes one, and `tvmb --version` gives the "
-                            "version.\nThe exit status is 0, 1 for a failure, or 2 for wrong "
-                            "usage.\n");
-}
+static const flag version_flag = {"--version", 0, NULL, "show the version"};
+static const flag man_page_flag = {"--man-page", 0, NULL, "print the manual page, in roff"};
+static const flag completion_flag = {"--bash-completion", 0, NULL,
+                                     "print a script with which bash completes arguments"};
+const flag *const lone_flags[] = {&help_flag, &version_flag, &man_page_flag, &completion_flag,
+                                  NULL};
 
 static const subcommand *find_subcommand(invocation *call, const char *name)
 {
-    for (size_t i = 0; name && i < COUNT_OF(subcommands); i++) {
-        if (strcmp(name, subcommands[i]->name) == 0)
-            return subcommands[i];
-    }
     if (!name)
         fail_usage(call, "no command was given");
-    fail_usage(call, "unknown command %s", quoted(&call->memory, name));
+    if (name[0] == '-')
+        refuse_flag(call, name, lone_flags);
+    misspelling word = {name};
+    for (const subcommand *const *command = subcommands; *command; command++) {
+        if (strcmp(name, (*command)->name) == 0)
+            return *command;
+        misspelling_compare(&word, (*command)->name);
+    }
+    fail_usage(call, "unknown command %s", misspelt(call, &word));
 }
 
 static bool is(const char *argument, const char *word)
@@ -52,10 +53,15 @@ static void dispatch(void *argument)
 {
     invocation *call = &((process *)argument)->call;
     char *const *arguments = ((process *)argument)->arguments;
-    if (is(arguments[0], "--version")) {
+    if (is(arguments[0], version_flag.name)) {
         text_append(&call->out, "tvmb %s\n", tvmb_version());
-    } else if (is(arguments[0], "--help") || is(arguments[0], "-h")) {
+    } else if (is(arguments[0], help_flag.name) || is(arguments[0], "-h") ||
+               is(arguments[0], "help")) {
         print_overview(call);
+    } else if (is(arguments[0], man_page_flag.name)) {
+        print_man_page(call);
+    } else if (is(arguments[0], completion_flag.name)) {
+        print_bash_completion(call);
     } else {
         call->subcommand = find_subcommand(call, arguments[0]);
         parse_arguments(call, arguments + 1);
@@ -102,16 +108,18 @@ static void put_failure(const invocation *call, tvmb_status status)
 
 int main(int count, char **arguments)
 {
-    /* A write past the file size limit then fails like any other, and its temporary is removed. */
-    signal(SIGXFSZ, SIG_IGN);
+    interrupts_install();
     find_openblas_of_environment();
 
     process self = {.arguments = arguments + (count > 0)};
     invocation *call = &self.call;
     call->program = count > 0 ? arguments[0] : "";
     tvmb_status status = arena_protect(&call->memory, dispatch, &self);
+    interrupts_resume(); /* a failure may have jumped over that */
+    progress_clear();
     if (!status)
         status = put_output(&call->out);
+    status = status_first(status, call->verdict);
     if (status) {
         put_failure(call, status);
     } else if (call->warnings) {

@@ -3,6 +3,7 @@
 
 #include "compiler/ir/table.h"
 #include "kernels/base/hash.h"
+#include "tools/cli/progress.h"
 
 #include <string.h>
 
@@ -98,6 +99,7 @@ static double record_invoke(recorder *self, const runner *function)
 measurement measure_kernels(invocation *call, const runner *function, size_t runs)
 {
     /* The warm-up is observed too, since the VM names each workload when it is first asked. */
+    progress_say("making the first call");
     record_invoke(&(recorder){&call->memory}, function);
 
     recorder self = {&call->memory};

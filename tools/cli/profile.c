@@ -215,7 +215,7 @@ const subcommand profile_command = {
     "by workload and by op.\n\n"
     "  tvmb profile model.tvmb --dim batch=1 --dim length=128 --trace trace.json\n",
     .flags = (const flag *const[]){&input_flag, &dim_flag, &function_flag, &runs_flag, &min_flag,
-                                   &trace_flag, DEVICE_FLAGS, &threads_flag, &tuning_flag,
-                                   &plugin_flag, &json_flag, &help_flag, NULL},
+                                   &trace_flag, VM_FLAGS, &tuning_flag, &plugin_flag, &json_flag,
+                                   &help_flag, NULL},
     .run = profile,
 };

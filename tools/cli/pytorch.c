@@ -1,13 +1,13 @@
 /* Reads a .pt2 file by having the Python package write it in the JSON form. */
-#include "tools/cli/command.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/model.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,13 +19,7 @@ enum {
 
 bool is_exported_program(const char *path)
 {
-    const char *suffix = strrchr(path, '.');
-    return suffix && strcasecmp(suffix, ".pt2") == 0;
-}
-
-static void remove_path(void *path)
-{
-    (void)remove(path);
+    return has_suffix(path, ".pt2");
 }
 
 static char *temporary_folder(invocation *call)
@@ -35,15 +29,18 @@ static char *temporary_folder(invocation *call)
     char *folder = arena_format(&call->memory, "%s/tvmb-XXXXXX", parent);
     if (!mkdtemp(folder))
         fail(call, "cannot make a folder in %s: %s", parent, strerror(errno));
-    arena_defer(&call->memory, remove_path, folder);
     return folder;
 }
 
-static const char *temporary_file(invocation *call, const char *folder, const char *name)
+/* With the files in it, among which a killed Python may have left a temporary. */
+static void remove_folder(const char *path)
 {
-    char *path = arena_format(&call->memory, "%s/%s", folder, name);
-    arena_defer(&call->memory, remove_path, path);
-    return path;
+    DIR *folder = opendir(path);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        unlinkat(dirfd(folder), entry->d_name, 0);
+    if (folder)
+        closedir(folder);
+    rmdir(path);
 }
 
 /* pip installs the command beside the interpreter of its environment. */
@@ -71,8 +68,14 @@ static int run_program(invocation *call, const char *const *arguments, const cha
     posix_spawn_file_actions_destroy(&actions);
     if (error)
         fail(call, "a .pt2 file needs %s, which cannot be run: %s", arguments[0], strerror(error));
+    interrupts_set_child(child);
     int outcome;
-    return waitpid(child, &outcome, 0) == child && WIFEXITED(outcome) ? WEXITSTATUS(outcome) : -1;
+    pid_t ended;
+    do {
+        ended = waitpid(child, &outcome, 0);
+    } while (ended < 0 && errno == EINTR);
+    interrupts_set_child(0);
+    return ended == child && WIFEXITED(outcome) ? WEXITSTATUS(outcome) : -1;
 }
 
 static const char *read_log(invocation *call, const char *path)
@@ -82,20 +85,27 @@ static const char *read_log(invocation *call, const char *path)
     return length ? arena_format(&call->memory, "%.*s", length, (const char *)log.data) : "";
 }
 
-const char *translate_exported_program(invocation *call, strings outputs)
+typedef struct translation {
+    invocation *call;
+    const char *folder;
+    tvmb_import_options import;
+    tvmb_module *module;
+} translation;
+
+static void translate(void *argument)
 {
-    const char *folder = temporary_folder(call);
-    const char *graph = temporary_file(call, folder, "graph.json");
-    const char *log = temporary_file(call, folder, "log");
-    temporary_file(call, folder, "graph.json.safetensors");
+    translation *job = argument;
+    invocation *call = job->call;
+    const char *graph = arena_format(&call->memory, "%s/graph.json", job->folder);
+    const char *log = arena_format(&call->memory, "%s/log", job->folder);
 
     /* -P keeps the current folder off Python's path. */
     const char *python = choose_python(call);
     const char *const fixed[] = {python, "-P", "-m", "tvmb._translate", call->operand, graph};
-    const char **arguments =
-        ARENA_NEW(&call->memory, const char *, COUNT_OF(fixed) + outputs.count + 1);
-    for (size_t i = 0; i < COUNT_OF(fixed) + outputs.count; i++)
-        arguments[i] = i < COUNT_OF(fixed) ? fixed[i] : outputs.at[i - COUNT_OF(fixed)];
+    size_t count = COUNT_OF(fixed) + job->import.output_count;
+    const char **arguments = ARENA_NEW(&call->memory, const char *, count + 1);
+    for (size_t i = 0; i < count; i++)
+        arguments[i] = i < COUNT_OF(fixed) ? fixed[i] : job->import.outputs[i - COUNT_OF(fixed)];
 
     int status = run_program(call, arguments, log);
     const char *printed = read_log(call, log);
@@ -106,5 +116,19 @@ const char *translate_exported_program(invocation *call, strings outputs)
         fail(call, "a .pt2 file needs %s with tvmb and torch, which failed: %s", python,
              last_line ? last_line + 1 : printed);
     call->warnings = *printed ? printed : NULL;
-    return graph;
+    job->import.output_count = 0; /* the translation chose them */
+    arena_check(&call->memory, tvmb_module_load(graph, &job->import, &job->module));
+}
+
+/* The module has mapped what it needs, so the folder can go at once. */
+tvmb_module *read_exported_program(invocation *call, tvmb_import_options import)
+{
+    arena_map_file(&call->memory, call->operand); /* for the usual error if it cannot be read */
+    interrupts_defer();
+    translation job = {call, temporary_folder(call), import};
+    tvmb_status status = arena_protect(&call->memory, translate, &job);
+    remove_folder(job.folder);
+    interrupts_resume();
+    arena_check(&call->memory, status);
+    return job.module;
 }

@@ -1,9 +1,11 @@
 /* The pieces of reports and failures that several subcommands need. */
 #include "tools/cli/command.h"
+#include "tools/cli/interrupt.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 void fail(invocation *call, const char *format, ...)
@@ -32,6 +34,19 @@ const char *display_name(invocation *call, const char *name)
     return name[0] && unescaped && !strchr(name, ' ') ? name : safe;
 }
 
+const char *misspelt(invocation *call, const misspelling *word)
+{
+    text out = {0};
+    misspelling_print(&out, word);
+    return arena_take_text(&call->memory, &out);
+}
+
+const char *append_name(invocation *call, const char *list, const char *name)
+{
+    return arena_format(&call->memory, "%s%s%s", list, list[0] ? ", " : "",
+                        quoted(&call->memory, name));
+}
+
 void print_type(invocation *call, const tvmb_tensor *tensor)
 {
     text_append(&call->out, "%s", tvmb_dtype_name(tvmb_tensor_dtype(tensor)));
@@ -44,6 +59,12 @@ void print_type_json(invocation *call, const char *name, const tvmb_tensor *tens
                 "\"name\": %s, \"dtype\": \"%s\", \"shape\": ", quoted(&call->memory, name),
                 tvmb_dtype_name(tvmb_tensor_dtype(tensor)));
     text_append_integers(&call->out, tvmb_tensor_shape(tensor), tvmb_tensor_rank(tensor));
+}
+
+bool has_suffix(const char *path, const char *suffix)
+{
+    size_t length = strlen(path);
+    return length >= strlen(suffix) && strcasecmp(path + length - strlen(suffix), suffix) == 0;
 }
 
 long long file_size(const char *path)
@@ -70,21 +91,9 @@ tvmb_status write_text_file(const char *path, text *content)
     char *characters;
     size_t length = content->length;
     TRY(text_finish(content, &characters));
+    interrupts_defer();
     tvmb_status status = file_replace(path, &(byte_span){(const uint8_t *)characters, length}, 1);
+    interrupts_resume();
     free(characters);
     return status;
-}
-
-static void release_executable(void *executable)
-{
-    tvmb_executable_release(executable);
-}
-
-tvmb_executable *load_executable(invocation *call, bool verify_weights)
-{
-    tvmb_load_options options = {sizeof options, make_registry(call), verify_weights};
-    tvmb_executable *executable;
-    arena_check(&call->memory, tvmb_executable_load(call->operand, &options, &executable));
-    arena_defer(&call->memory, release_executable, executable);
-    return executable;
 }

@@ -1,170 +1,89 @@
 /* Loads an executable, and matches the inputs on the command line to a function's signature. */
 #include "tools/cli/runner.h"
 
-#include "compiler/frontends/json/elements.h"
+#include "tools/cli/given.h"
+#include "tools/cli/model.h"
 #include "tools/cli/npy.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <string.h>
-#include <unistd.h>
 
 const flag function_flag = {"--function", 'f', "NAME", "the function to call (default: main)"};
-const flag input_flag = {"--input", 'i', "[NAME=]VALUE", "an input; may be repeated"};
-const flag device_flag = {"--device", 0, "NAME", "cpu (the default), cuda or cuda:N"};
+const flag input_flag = {"--input", 'i', "[NAME=]TENSOR", "an input; may be repeated"};
+const flag device_flag = {"--device", 0, "NAME", "cpu (the default), cuda or cuda:N",
+                          (const char *const[]){"cpu", "cuda", NULL}};
 const flag tf32_flag = {"--allow-tf32", 0, NULL, "on a GPU, let f32 products use TF32"};
 const flag no_graphs_flag = {"--no-graphs", 0, NULL, "on a GPU, launch each kernel by itself"};
-const flag threads_flag = {"--threads", 0, "N", "(default: as many as the process may use)"};
+const flag threads_flag = {"--threads", 0, "N", "threads to use (default: as many as it may)"};
+const flag timeout_flag = {"--timeout", 0, "SECONDS", "fail if a call takes longer"};
+const flag memory_limit_flag = {"--memory-limit", 0, "SIZE",
+                                "fail if a call needs more memory, such as 512M or 2G"};
 
-static const char *append_name(invocation *call, const char *list, const char *name)
+/* The library's refusal of a name lists the others, and suggests one. */
+static _Noreturn void refuse_name(invocation *call, tvmb_vm *vm, const char *function,
+                                  const char *input)
 {
-    return arena_format(&call->memory, "%s%s%s", list, list[0] ? ", " : "",
-                        quoted(&call->memory, name));
+    arena_throw(&call->memory, tvmb_vm_set_input(vm, function, input, NULL));
 }
 
-static const char *choose_function(invocation *call, const tvmb_executable *executable)
+static const char *choose_function(invocation *call, const runner *function)
 {
     const char *given = flag_value(call, &function_flag);
     const char *wanted = given ? given : "main";
-    bool lone = !given && !tvmb_executable_function(executable, 1);
-    const char *names = "";
+    bool lone = !given && !tvmb_executable_function(function->executable, 1);
     const char *name;
-    for (size_t i = 0; (name = tvmb_executable_function(executable, i)); i++) {
+    for (size_t i = 0; (name = tvmb_executable_function(function->executable, i)); i++) {
         if (lone || strcmp(name, wanted) == 0)
             return name;
-        names = append_name(call, names, name);
     }
-    fail(call, "there is no function %s; --function can choose from %s",
-         quoted(&call->memory, wanted), names);
+    refuse_name(call, function->vm, wanted, NULL);
 }
 
+/* With NULL for a name, the first that has no tensor. */
 static runner_input *find_input(invocation *call, const runner *function, const char *name)
 {
-    const char *names = "";
     for (size_t i = 0; i < function->inputs.count; i++) {
         runner_input *input = &function->inputs.at[i];
-        if (strcmp(input->parameter->name, name) == 0)
+        if (name ? strcmp(input->parameter->name, name) == 0 : !input->tensor)
             return input;
-        names = append_name(call, names, input->parameter->name);
     }
-    fail(call, "there is no input %s; %s takes %s", quoted(&call->memory, name),
-         quoted(&call->memory, function->function), names[0] ? names : "none");
+    if (name)
+        refuse_name(call, function->vm, function->function, name);
+    fail(call, "too many inputs: %s takes %zu", quoted(&call->memory, function->function),
+         function->inputs.count);
 }
 
-static void give(invocation *call, runner_input *input, tvmb_view view, const char *origin)
+static void give(invocation *call, runner_input *input, const given_tensor *given)
 {
     const char *name = quoted(&call->memory, input->parameter->name);
     tvmb_dtype wanted = input->parameter->dtype;
     if (input->tensor)
         fail(call, "input %s is given twice", name);
+    tvmb_view view = read_given(call, given, input->parameter);
     if (view.dtype != wanted)
         fail(call, "input %s: expected %s, but %s holds %s; convert it with .astype(\"%s\")", name,
-             tvmb_dtype_name(wanted), origin, tvmb_dtype_name(view.dtype), npy_dtype_name(wanted));
+             tvmb_dtype_name(wanted), given->argument, tvmb_dtype_name(view.dtype),
+             npy_dtype_name(wanted));
     input->tensor = copy_to_tensor(call, view);
-}
-
-static void give_value(invocation *call, runner_input *input, const char *value)
-{
-    const tvmb_parameter *parameter = input->parameter;
-    tvmb_view view = is_inline(value)
-                         ? elements_parse(&call->memory, value, parameter->dtype, parameter->name)
-                         : read_tensor_file(call, value, parameter->name);
-    give(call, input, view, value);
-}
-
-/* Both a name and a path may hold "=", so look for a known name, then for a file, then complain. */
-static runner_input *named_in(invocation *call, const runner *function, const char *argument)
-{
-    runner_input *longest = NULL;
-    size_t best = 0;
-    for (size_t i = 0; i < function->inputs.count; i++) {
-        const char *name = function->inputs.at[i].parameter->name;
-        size_t length = strlen(name);
-        if (length >= best && strncmp(argument, name, length) == 0 && argument[length] == '=') {
-            longest = &function->inputs.at[i];
-            best = length;
-        }
-    }
-    if (longest || !strchr(argument, '=') || access(argument, F_OK) == 0)
-        return longest;
-    int length = (int)strcspn(argument, "=");
-    return find_input(call, function, arena_format(&call->memory, "%.*s", length, argument));
-}
-
-/* A value that goes to the next input that has none. */
-typedef struct unnamed_value {
-    const char *argument;
-    const tvmb_view *view; /* NULL for an inline array, whose dtype is the input's */
-} unnamed_value;
-
-typedef ARRAY(unnamed_value) unnamed_values;
-
-static void give_unnamed(invocation *call, runner_input *input, unnamed_value value)
-{
-    if (value.view)
-        give(call, input, *value.view, value.argument);
-    else
-        give_value(call, input, value.argument);
-}
-
-/* numpy.savez calls the arrays that it is given by position arr_0, arr_1 and so on. */
-static bool is_unnamed(const runner *function, const char *name)
-{
-    for (size_t i = 0; name && i < function->inputs.count; i++) {
-        if (strcmp(function->inputs.at[i].parameter->name, name) == 0)
-            return false;
-    }
-    return !name || (strncmp(name, "arr_", 4) == 0 && isdigit((unsigned char)name[4]));
-}
-
-static void give_file(invocation *call, const runner *function, const char *path,
-                      unnamed_values *unnamed)
-{
-    named_tensors file = read_tensors(call, path);
-    for (size_t i = 0; i < file.count; i++) {
-        const named_tensor *tensor = &file.at[i];
-        if (is_unnamed(function, tensor->name))
-            ARRAY_PUSH(&call->memory, *unnamed, (unnamed_value){path, &tensor->view});
-        else
-            give(call, find_input(call, function, tensor->name), tensor->view, path);
-    }
-}
-
-/* Returns the values that name no input. */
-static unnamed_values give_named(invocation *call, const runner *function)
-{
-    strings arguments = flag_values(call, &input_flag);
-    unnamed_values unnamed = {0};
-    for (size_t i = 0; i < arguments.count; i++) {
-        const char *argument = arguments.at[i];
-        runner_input *input = named_in(call, function, argument);
-        if (input)
-            give_value(call, input, argument + strlen(input->parameter->name) + 1);
-        else if (is_inline(argument))
-            ARRAY_PUSH(&call->memory, unnamed, (unnamed_value){argument});
-        else
-            give_file(call, function, argument, &unnamed);
-    }
-    return unnamed;
 }
 
 /* Returns the names of the inputs that are still missing, or "". */
 static const char *give_inputs(invocation *call, const runner *function)
 {
-    unnamed_values unnamed = give_named(call, function);
-    size_t used = 0;
+    strings names = {0};
+    for (size_t i = 0; i < function->inputs.count; i++)
+        ARRAY_PUSH(&call->memory, names, function->inputs.at[i].parameter->name);
+    given_tensors given = list_given(call, flag_values(call, &input_flag), names);
+    for (size_t i = 0; i < given.count; i++)
+        give(call, find_input(call, function, given.at[i].name), &given.at[i]);
+
     const char *missing = "";
     for (size_t i = 0; i < function->inputs.count; i++) {
         runner_input *input = &function->inputs.at[i];
-        if (!input->tensor && used < unnamed.count)
-            give_unnamed(call, input, unnamed.at[used++]);
         input->takes_default = !input->tensor && input->parameter->has_default;
         if (!input->tensor && !input->takes_default)
             missing = append_name(call, missing, input->parameter->name);
     }
-    if (used < unnamed.count)
-        fail(call, "too many inputs: %s takes %zu", quoted(&call->memory, function->function),
-             function->inputs.count);
     return missing;
 }
 
@@ -179,6 +98,8 @@ runner prepare_runner(invocation *call, bool make_up)
         .size = sizeof options,
         .device = flag_value(call, &device_flag),
         .threads = (int)flag_integer(call, &threads_flag, 1, INT_MAX, 0),
+        .memory_limit = flag_bytes(call, &memory_limit_flag),
+        .timeout = flag_real(call, &timeout_flag, 0),
         .tuning = read_tuning(call),
         .allow_tf32 = flag_value(call, &tf32_flag),
         .no_graphs = flag_value(call, &no_graphs_flag),
@@ -189,7 +110,7 @@ runner prepare_runner(invocation *call, bool make_up)
     arena_defer(&call->memory, free_vm, function.vm);
     function.load_seconds = machine_seconds() - start;
 
-    const char *name = function.function = choose_function(call, function.executable);
+    const char *name = function.function = choose_function(call, &function);
     const tvmb_parameter *parameter;
     for (size_t i = 0; (parameter = tvmb_executable_input(function.executable, name, i)); i++)
         ARRAY_PUSH(&call->memory, function.inputs, (runner_input){parameter});

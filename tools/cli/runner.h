@@ -1,7 +1,8 @@
-/* A function made ready to invoke, from the flags that `run` and `bench` share. */
+/* A function made ready to invoke, from the flags of the subcommands that run one. */
 #ifndef TVMB_TOOLS_CLI_RUNNER_H
 #define TVMB_TOOLS_CLI_RUNNER_H
 
+#include "tools/cli/symbols.h"
 #include "tools/cli/tensors.h"
 
 typedef struct runner_input {
@@ -18,10 +19,11 @@ typedef struct runner {
     double load_seconds; /* to load the file and make the VM */
 } runner;
 
-extern const flag function_flag, input_flag, dim_flag, device_flag, tf32_flag, no_graphs_flag,
-    threads_flag;
+extern const flag function_flag, input_flag, device_flag, tf32_flag, no_graphs_flag, threads_flag,
+    timeout_flag, memory_limit_flag;
 
-#define DEVICE_FLAGS &device_flag, &tf32_flag, &no_graphs_flag
+#define VM_FLAGS \
+    &device_flag, &tf32_flag, &no_graphs_flag, &threads_flag, &timeout_flag, &memory_limit_flag
 
 #define INPUTS_HELP                                                                               \
     "An input is a .npy file, an inline array such as '[[101, 7592, 102]]', or a .npz or\n"       \

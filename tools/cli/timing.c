@@ -1,6 +1,9 @@
 /* The number of timed runs, and the parts that the reports of timings have in common. */
 #include "tools/cli/timing.h"
 
+#include "tools/cli/progress.h"
+
+#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -19,9 +22,12 @@ size_t requested_runs(invocation *call)
 
 bool wants_another_run(size_t requested, size_t done, double seconds)
 {
-    if (requested)
-        return done < requested;
-    return done < MIN_RUNS || (done < MAX_RUNS && seconds < DEFAULT_SECONDS);
+    double runs = (double)done;
+    double share = requested
+                       ? runs / (double)requested
+                       : fmin(runs / MIN_RUNS, fmax(runs / MAX_RUNS, seconds / DEFAULT_SECONDS));
+    progress_bar("timing", fmin(share, 1));
+    return share < 1;
 }
 
 static int compare_seconds(const void *left, const void *right)
@@ -51,7 +57,10 @@ void print_invoke(invocation *call, const runner *function)
     for (size_t i = 0; i < function->inputs.count; i++) {
         runner_input input = function->inputs.at[i];
         text_append(&call->out, "%s%s: ", i ? ", " : "", display_name(call, input.parameter->name));
-        print_type(call, input.tensor);
+        if (input.takes_default)
+            text_append(&call->out, "default");
+        else
+            print_type(call, input.tensor);
     }
     text_append(&call->out, ")\n");
 }
@@ -60,11 +69,15 @@ void print_invoke_json(invocation *call, const runner *function)
 {
     text_append(&call->out, "\"function\": %s, \"inputs\": [",
                 quoted(&call->memory, function->function));
+    const char *separator = "";
     for (size_t i = 0; i < function->inputs.count; i++) {
         runner_input input = function->inputs.at[i];
-        text_append(&call->out, "%s{", i ? ", " : "");
+        if (input.takes_default)
+            continue;
+        text_append(&call->out, "%s{", separator);
         print_type_json(call, input.parameter->name, input.tensor);
         text_append(&call->out, "}");
+        separator = ", ";
     }
     text_append(&call->out, "]");
 }

@@ -8,7 +8,7 @@ extern const flag runs_flag;
 
 /* 0 if the flag was not given. */
 size_t requested_runs(invocation *call);
-/* Whether to go on, after `done` runs that took `seconds` in all. */
+/* Whether to go on, after `done` runs that took `seconds` in all. It shows the progress. */
 bool wants_another_run(size_t requested, size_t done, double seconds);
 void sort_seconds(double *seconds, size_t count);
 

@@ -1,11 +1,11 @@
 /* `tvmb tune`: times the candidates for each kernel call of a function, and records the results. */
 #include "kernels/registry/tuning.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/progress.h"
 #include "tools/cli/runner.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <tvmb/compiler.h>
-#include <unistd.h>
 
 static const flag output_flag = {"--output", 'o', "FILE", "the file of records to write or add to"};
 static const flag samples_flag = {"--samples", 0, "N", "timings of each candidate (default: 7)"};
@@ -13,10 +13,15 @@ static const flag samples_flag = {"--samples", 0, "N", "timings of each candidat
 static tvmb_status draw_bar(double done, void *state)
 {
     (void)state;
-    static const char full[] = "########################################";
-    int width = (int)strlen(full);
-    fprintf(stderr, "\rtuning [%-*.*s] %3.0f%%", width, (int)(done * width), full, 100 * done);
+    progress_bar("tuning", done);
     return NULL;
+}
+
+static void save(invocation *call, const char *path, const tvmb_tuning *tuning)
+{
+    interrupts_defer();
+    arena_check(&call->memory, tvmb_tuning_append(tuning, path));
+    interrupts_resume();
 }
 
 static void report(invocation *call, const char *path, const tvmb_tuning *tuning)
@@ -39,17 +44,15 @@ static void tune(invocation *call)
     if (!path)
         fail_usage(call, "tune needs --output FILE");
     tvmb_tune_options options = {sizeof options, (int)flag_integer(call, &samples_flag, 1, 31, 0),
-                                 isatty(STDERR_FILENO) ? draw_bar : NULL};
+                                 draw_bar};
     runner function = prepare_runner(call, true);
     /* Adding none finds a damaged or unwritable file before the time is spent. */
     tvmb_tuning *tuning = read_tuning(call);
-    arena_check(&call->memory, tvmb_tuning_append(tuning, path));
+    save(call, path, tuning);
 
-    tvmb_status status = tvmb_vm_tune(function.vm, function.function, &options, tuning);
-    if (options.progress)
-        fputs("\r\033[K", stderr);
-    arena_check(&call->memory, status);
-    arena_check(&call->memory, tvmb_tuning_append(tuning, path));
+    progress_bar("tuning", 0);
+    arena_check(&call->memory, tvmb_vm_tune(function.vm, function.function, &options, tuning));
+    save(call, path, tuning);
     report(call, path, tuning);
 }
 
@@ -62,8 +65,8 @@ const subcommand tune_command = {
     "threads and this CPU. Run it again to add other shapes.\n\n"
     "  tvmb tune model.tvmb --dim batch=1 --dim length=128 -o tuning.jsonl\n"
     "  tvmb compile model.onnx --tuning tuning.jsonl -o model.tvmb\n",
-    .flags = (const flag *const[]){&output_flag, &input_flag, &dim_flag, &function_flag,
-                                   &samples_flag, DEVICE_FLAGS, &threads_flag, &plugin_flag,
-                                   &json_flag, &help_flag, NULL},
+    .flags =
+        (const flag *const[]){&output_flag, &input_flag, &dim_flag, &function_flag, &samples_flag,
+                              VM_FLAGS, &plugin_flag, &json_flag, &help_flag, NULL},
     .run = tune,
 };

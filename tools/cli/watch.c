@@ -2,6 +2,7 @@
 #include "tools/cli/watch.h"
 
 #include "kernels/base/dtype.h"
+#include "tools/cli/interrupt.h"
 #include "tools/cli/npy.h"
 
 #include <math.h>
@@ -79,7 +80,9 @@ static void dump(visit *self, int output, const tvmb_view *result)
     arena *memory = &self->memory;
     watcher *owner = self->owner;
     const char *name = arena_format(memory, "call_%zu_%d.npy", owner->calls, output);
+    interrupts_defer();
     npy_write(memory, arena_format(memory, "%s/%s", owner->folder, name), result);
+    interrupts_resume();
     text_append(&owner->index, "%s\n{\"file\": \"%s\", \"source\": %s, \"workload\": %s}",
                 owner->index.length > 1 ? "," : "", name, quoted(memory, self->run->source),
                 quoted(memory, self->run->workload));

@@ -12,6 +12,10 @@ use_unpacked() {
     local libraries=$unpacked/usr/lib/$triplet
     libraries+=:$libraries/openblas-pthread:$unpacked/lib/$triplet
     export PATH=$PATH:$unpacked/usr/bin
+    [[ ! -x $unpacked/usr/bin/groff ]] ||
+        export GROFF_FONT_PATH=$unpacked/usr/share/groff/current/font \
+            GROFF_TMAC_PATH=$unpacked/usr/share/groff/current/tmac
+    [[ ! -x $unpacked/usr/bin/dot ]] || export GVBINDIR=$unpacked/usr/lib/$triplet/graphviz
     export C_INCLUDE_PATH=${C_INCLUDE_PATH:+$C_INCLUDE_PATH:}$unpacked/usr/include
     C_INCLUDE_PATH+=:$unpacked/usr/include/$triplet
     local folder
@@ -46,6 +50,8 @@ has() {
     libc6-dev-arm64-cross) [[ -f $(aarch64-linux-gnu-gcc -print-file-name=crt1.o) ]] ;;
     libclang-rt-dev) [[ -f $(clang -print-runtime-dir)/libclang_rt.fuzzer-$(uname -m).a ]] ;;
     llvm) command -v llvm-symbolizer ;;
+    graphviz) command -v dot ;;
+    groff-base) command -v groff ;;
     qemu-user) command -v qemu-aarch64 ;;
     python3) python3 -c 'import venv' ;;
     python3-pip-whl) python3 -c 'import ensurepip' || pip_wheel ;;
@@ -85,6 +91,7 @@ unpack_packages() {
     relocate_unpacked
     PATH=${PATH%":$unpacked/usr/bin"}
     use_unpacked
+    [[ ! -x $unpacked/usr/bin/dot ]] || dot -c # lists its plug-ins, as installing it would
 }
 
 # unpack_foreign_packages ARCHITECTURE FOLDER PACKAGE...: unpacks another architecture's builds,
