@@ -62,6 +62,7 @@ def test_what_the_command_prints(name):
     for arguments in (
         ["compile", source, "--emit", "text", "--dump-after", "all"],
         ["inspect", model],
+        ["inspect", model, "--dot"],
         ["run", model, *inputs],
         ["bench", model, *inputs, "-n1"],
         ["profile", model, *inputs, "-n1"],
