@@ -13,6 +13,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--models", action="store_true", help="test real models too, fetching what is missing"
     )
+    parser.addoption("--large", action="store_true", help="test tensors of over 2^31 elements too")
     parser.addoption("--graphs", type=int, default=300, help="how many random graphs to test")
     parser.addoption("--first-graph", type=int, default=0, help="the seed of the first of them")
     parser.addoption(
@@ -37,8 +38,7 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--models"):
-        return
-    for item in items:
-        if item.get_closest_marker("models"):
-            item.add_marker(pytest.mark.skip(reason="real models run under --models"))
+    for marker in ("models", "large"):
+        for item in items:
+            if item.get_closest_marker(marker) and not config.getoption(f"--{marker}"):
+                item.add_marker(pytest.mark.skip(reason=f"it runs under --{marker}"))

@@ -2,10 +2,12 @@
 #include "kernels/base/file.h"
 #include "tests/support/test.h"
 
+#include <glob.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static char folder[] = "test-file-XXXXXX";
@@ -64,6 +66,35 @@ static void a_failed_write_leaves_the_old_file_whole(void **state)
     assert_int_equal(unlink("b"), 0);
 }
 
+static void die(int number)
+{
+    (void)number;
+    raise(SIGKILL);
+}
+
+static void a_process_that_dies_midway_leaves_the_old_file_whole(void **state)
+{
+    (void)state;
+    assert_ok(file_replace("k", (byte_span[]){span_of("old")}, 1));
+    pid_t writer = fork();
+    if (writer == 0) {
+        signal(SIGXFSZ, die);
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){4, 4});
+        _exit(file_replace("k", (byte_span[]){span_of("too long")}, 1) != NULL);
+    }
+    int ending;
+    assert_int_equal(waitpid(writer, &ending, 0), writer);
+    assert_true(WIFSIGNALED(ending) && WTERMSIG(ending) == SIGKILL);
+    assert_holds("k", "old");
+
+    glob_t left;
+    assert_int_equal(glob(".tvmb-*.tmp", 0, NULL, &left), 0);
+    assert_holds(left.gl_pathv[0], "too ");
+    assert_int_equal(unlink(left.gl_pathv[0]), 0);
+    globfree(&left);
+    assert_int_equal(unlink("k"), 0);
+}
+
 static void only_regular_files_are_touched(void **state)
 {
     (void)state;
@@ -99,6 +130,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replacing_keeps_the_mode_and_old_mappings),
         cmocka_unit_test(a_failed_write_leaves_the_old_file_whole),
+        cmocka_unit_test(a_process_that_dies_midway_leaves_the_old_file_whole),
         cmocka_unit_test(only_regular_files_are_touched),
         cmocka_unit_test(a_git_lfs_pointer_is_recognised),
         cmocka_unit_test(no_temporary_file_is_left),
