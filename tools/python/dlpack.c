@@ -278,16 +278,23 @@ static tvmb_tensor *aligned_copy(const dlpack_tensor *source)
     return copy;
 }
 
-/* Renames the capsule if the tensor has taken `managed` over. */
-static tvmb_tensor *consume(PyObject *capsule, dlpack_versioned *managed, const char *used_name,
-                            bool may_copy)
+/* The tensor takes `managed` over, and the capsule is renamed to say so. */
+static tvmb_tensor *consume(PyObject *capsule, dlpack_versioned *managed, const char *used_name)
 {
-    if (may_copy && managed->major == DLPACK_MAJOR && needs_aligning(&managed->tensor))
-        return aligned_copy(&managed->tensor);
     tvmb_tensor *tensor;
     if (succeeded(tvmb_tensor_from_dlpack(managed, &tensor)))
         PyCapsule_SetName(capsule, used_name);
     return tensor;
+}
+
+static tvmb_tensor *import_versioned(PyObject *capsule, bool may_copy, bool *read_only)
+{
+    dlpack_versioned *managed = PyCapsule_GetPointer(capsule, versioned_name);
+    bool is_known = managed->major == DLPACK_MAJOR;
+    *read_only = is_known && (managed->flags & DLPACK_READ_ONLY);
+    if (is_known && may_copy && needs_aligning(&managed->tensor))
+        return aligned_copy(&managed->tensor);
+    return consume(capsule, managed, used_versioned_name);
 }
 
 static void delete_upgraded(dlpack_versioned *upgraded)
@@ -296,19 +303,21 @@ static void delete_upgraded(dlpack_versioned *upgraded)
     free(upgraded);
 }
 
-static tvmb_tensor *consume_legacy(PyObject *capsule, bool may_copy)
+static tvmb_tensor *import_legacy(PyObject *capsule, bool may_copy)
 {
     dlpack_legacy *legacy = PyCapsule_GetPointer(capsule, legacy_name);
     if (!legacy)
         return NULL;
+    if (may_copy && needs_aligning(&legacy->tensor))
+        return aligned_copy(&legacy->tensor);
     dlpack_versioned *upgraded = malloc(sizeof *upgraded);
     if (!upgraded) {
         PyErr_NoMemory();
         return NULL;
     }
     *upgraded = (dlpack_versioned){DLPACK_MAJOR, 0, legacy, delete_upgraded, 0, legacy->tensor};
-    tvmb_tensor *tensor = consume(capsule, upgraded, used_legacy_name, may_copy);
-    if (!PyCapsule_IsValid(capsule, used_legacy_name))
+    tvmb_tensor *tensor = consume(capsule, upgraded, used_legacy_name);
+    if (!tensor)
         free(upgraded);
     return tensor;
 }
@@ -320,15 +329,10 @@ tvmb_tensor *dlpack_import(PyObject *producer, bool may_copy, wrapping *request)
         PyCapsule_CheckExact(producer) ? Py_NewRef(producer) : ask(producer, request->stream);
     if (!capsule)
         return NULL;
-    tvmb_tensor *tensor;
-    if (PyCapsule_IsValid(capsule, versioned_name)) {
-        dlpack_versioned *managed = PyCapsule_GetPointer(capsule, versioned_name);
-        tensor = consume(capsule, managed, used_versioned_name, may_copy);
-        request->read_only = tensor && (managed->flags & DLPACK_READ_ONLY);
-    } else {
-        tensor = consume_legacy(capsule, may_copy);
-        request->read_only = false;
-    }
+    request->read_only = false;
+    tvmb_tensor *tensor = PyCapsule_IsValid(capsule, versioned_name)
+                              ? import_versioned(capsule, may_copy, &request->read_only)
+                              : import_legacy(capsule, may_copy);
     Py_DECREF(capsule);
     return tensor;
 }
