@@ -50,14 +50,18 @@ def call_tvmb(executable: tvmb.Executable, threads: int) -> Call:
     return lambda feed: [output.numpy() for output in main(**feed)]
 
 
-def open_onnxruntime(model: Path, threads: int) -> Call:
+def onnxruntime_session(model: Path, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def open_onnxruntime(model: Path, threads: int) -> Call:
+    session = onnxruntime_session(model, threads)
     names = [output.name for output in session.get_outputs()]
     return lambda feed: session.run(names, feed)
 

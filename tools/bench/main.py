@@ -19,6 +19,7 @@ import machine
 import overhead
 import peak
 import peers
+import real_time
 import report
 import serving
 import shapes
@@ -45,6 +46,7 @@ MEASUREMENTS: dict[str, Callable[[Settings, Path], Result]] = {
     "first-result": startup.measure_first_result,
     "library": startup.measure_library,
     "serving": serving.measure_serving,
+    "real-time": real_time.measure_real_time,
     "minilm-compile": startup.measure_compile,
     "minilm-load": startup.measure_load,
 }
@@ -55,7 +57,7 @@ GROUPS = {
     "decoding": list(decoding.MODELS),
     "peak": ["products", "products-avx2", "scaling", "denormals"],
     "shapes": ["fixed-shapes", "new-shapes"],
-    "embedding": ["linear", "linear-c", "first-result", "library", "serving"],
+    "embedding": ["linear", "linear-c", "first-result", "library", "serving", "real-time"],
     "others": [*(name for name in OTHERS if name != "linear"), "minilm-compile", "minilm-load"],
 }
 

@@ -187,6 +187,14 @@ def embedding(results: Results) -> Iterator[str]:
                 for engine, figures in result["engines"].items()
             ),
         )
+    for result in measured(results, ["real-time"]):
+        yield table(
+            [result["title"], "median latency", "p99.9"],
+            (
+                [NAMES.get(engine, engine), duration(figures["p50"]), duration(figures["p99.9"])]
+                for engine, figures in result["engines"].items()
+            ),
+        )
 
 
 def _served(figures: Any) -> list[str]:
