@@ -2,6 +2,7 @@
  * lock-free stack, which the VM takes whole, so there is no ABA hazard. */
 #include "vm/pool.h"
 
+#include "kernels/base/element.h"
 #include "kernels/base/integer.h"
 #include "kernels/base/machine.h"
 #include "kernels/base/status.h"
@@ -131,7 +132,7 @@ static inline void collect_returned(memory_pool *pool)
 }
 
 /* The smallest idle block of a class from `lowest` to `highest`, or NULL. */
-static inline storage *find_idle(memory_pool *pool, int lowest, int highest)
+ALWAYS_INLINE storage *find_idle(memory_pool *pool, int lowest, int highest)
 {
     collect_returned(pool);
     if (pool->lists[lowest])
@@ -183,17 +184,25 @@ bool pool_is_unneeded(const memory_pool *pool, int64_t size, unsigned needed_in)
     return size > ALWAYS_KEPT && pool->period - needed_in > 1 && !pool->is_pinned;
 }
 
-/* As find_idle. But an unneeded block that is fed from call to call is never idle at a review, so
- * it goes when it is next offered for a poor use. */
-static inline storage *find_needed(memory_pool *pool, int64_t size, int lowest, int highest)
+/* An unneeded block that is fed from call to call is never idle at a review, so it goes when it is
+ * next offered for a poor use. Gives the first block from `found` on that stays. */
+static __attribute__((noinline)) storage *skip_unneeded(memory_pool *pool, storage *found,
+                                                        int64_t size, int highest)
 {
-    for (;;) {
-        storage *found = find_idle(pool, lowest, highest);
-        if (!found || !pool_is_unneeded(pool, found->capacity, found->needed_in) ||
-            is_good_use(size, found->capacity))
-            return found;
+    while (found && pool_is_unneeded(pool, found->capacity, found->needed_in) &&
+           !is_good_use(size, found->capacity)) {
+        int size_class = found->item.size_class;
         retire(pool, found);
+        found = find_idle(pool, size_class, highest);
     }
+    return found;
+}
+
+ALWAYS_INLINE storage *find_needed(memory_pool *pool, int64_t size, int lowest, int highest)
+{
+    storage *found = find_idle(pool, lowest, highest);
+    return found && found->capacity > ALWAYS_KEPT ? skip_unneeded(pool, found, size, highest)
+                                                  : found;
 }
 
 /* Small blocks count together, so that a million of them are as one large one. */

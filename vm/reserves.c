@@ -18,18 +18,26 @@ enum {
 static inline void note_use(storage *block, int64_t size, const memory_pool *pool)
 {
     int64_t touched = atomic_load_explicit(&block->filled, memory_order_relaxed);
+    if (size <= touched && touched < LARGE_BLOCK)
+        return;
     if (size > touched)
         atomic_store_explicit(&block->filled, size, memory_order_relaxed);
     if (is_good_use(size, touched))
         block->needed_in = pool_period(pool);
 }
 
-tvmb_status reserve_segment(storage **segment, int64_t size, memory_pool *pool)
+static __attribute__((noinline)) tvmb_status renew_segment(storage **segment, int64_t size,
+                                                           memory_pool *pool)
 {
     if (size < 0)
         return status_error(TVMB_INVALID_ARGUMENT, "a tensor's size is negative or too large");
-    if (!*segment || (*segment)->capacity < size)
-        return pool_renew(pool, size, pool_with_headroom(pool, size), segment);
+    return pool_renew(pool, size, pool_with_headroom(pool, size), segment);
+}
+
+tvmb_status reserve_segment(storage **segment, int64_t size, memory_pool *pool)
+{
+    if (size < 0 || !*segment || (*segment)->capacity < size)
+        return renew_segment(segment, size, pool);
     note_use(*segment, size, pool);
     return NULL;
 }

@@ -239,8 +239,8 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_set_output_at(tvmb_vm *vm, const char
  * GPU it is done with the host's memory when it returns, but may leave work on the VM's stream. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_invoke(tvmb_vm *vm, const char *function);
 
-/* Lends the outputs of the function's last invoke, until its next. A retained output outlives
- * later calls and the VM, never changes, and may be bound as an input. */
+/* Lends the outputs of the function's last invoke, until its next or a trim. A retained output
+ * outlives later calls and the VM, never changes, and may be bound as an input. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_get_outputs(tvmb_vm *vm, const char *function,
                                                        tvmb_tensor *const **outputs, size_t *count);
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_get_output(tvmb_vm *vm, const char *function,
@@ -270,10 +270,10 @@ typedef void tvmb_heartbeat(void *state);
 /* NULL, as at first, removes it. */
 TVMB_API void tvmb_vm_set_heartbeat(tvmb_vm *vm, tvmb_heartbeat *heartbeat, void *state);
 
-/* Readies a function for real-time use, on bound inputs of the largest shapes that it will meet.
- * The VM keeps what those need until it is trimmed. */
+/* Readies a function for real-time use. It runs it on the bound inputs, of the largest shapes, but
+ * writes none of the caller's tensors and calls no callback. The memory stays until a trim. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_prepare(tvmb_vm *vm, const char *function);
-/* Gives back the memory that the VM keeps from one invoke to the next. */
+/* Gives back the memory that the VM keeps from one invoke to the next, its last outputs too. */
 TVMB_API TVMB_MUST_USE tvmb_status tvmb_vm_trim(tvmb_vm *vm);
 
 #ifdef __cplusplus

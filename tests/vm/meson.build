@@ -11,6 +11,7 @@ endforeach
 if get_option('compiler')
     graph_harness = declare_dependency(
         link_with: static_library('graph-harness', 'graphs.c', dependencies: [runtime_internals, cmocka]),
+        compile_args: '-DSANITIZED=@0@'.format(get_option('b_sanitize') != 'none'),
         dependencies: [vm_harness, compiler_internals])
     foreach name : ['long_lived', 'real_time', 'stopping']
         test(name,

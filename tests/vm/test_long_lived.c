@@ -121,6 +121,8 @@ static void check_gives_back(tvmb_vm *vm)
 static void what_a_huge_call_took_goes_back_to_the_system(void **state)
 {
     (void)state;
+    if (SANITIZED) /* its shadow memory would count too */
+        skip();
     for (size_t i = 0; i < COUNT_OF(spenders); i++)
         check_gives_back(start(spenders[i]));
     check_gives_back(start_executable(compile_text(scratch_spender)));

@@ -124,8 +124,8 @@ static void check_real_time(stream *s)
     size_t locks = lock_count;
     open_stream(s);
     assert_true(lock_count > locks);
-    /* An emulator has no filters, and a sanitizer makes calls of its own to exit. */
-    bool can_filter = run_filtered(NULL, false) == 0;
+    /* An emulator has no filters, and a sanitizer makes calls of its own. */
+    bool can_filter = !SANITIZED && run_filtered(NULL, false) == 0;
     if (can_filter) {
         assert_true(WIFSIGNALED(run_filtered(NULL, true)));
         assert_int_equal(run_filtered(s, false), 0);
