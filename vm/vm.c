@@ -101,7 +101,7 @@ void tvmb_vm_free(tvmb_vm *vm)
 
 /* ---- Binding ---- */
 
-NEVER_NULL static tvmb_status unknown_function(const image *content, const char *name)
+static tvmb_status unknown_function(const image *content, const char *name)
 {
     misspelling word = {name};
     for (uint32_t i = 0; i < content->function_count; i++)
@@ -118,10 +118,8 @@ NEVER_NULL static tvmb_status unknown_function(const image *content, const char 
 tvmb_status find_frame(const tvmb_vm *vm, const char *name, frame **found)
 {
     const image_function *function = executable_find_function(vm->executable, name);
-    if (!function)
-        return unknown_function(vm->content, name);
-    *found = &vm->frames[function - vm->content->functions];
-    return NULL;
+    *found = &vm->frames[function ? function - vm->content->functions : 0];
+    return function ? NULL : unknown_function(vm->content, name);
 }
 
 static tvmb_status check_index(const char *role, size_t index, uint32_t count)

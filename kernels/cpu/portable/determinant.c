@@ -7,6 +7,10 @@
 
 #include <math.h>
 
+enum {
+    BRIEF_ORDER = 64 /* such a matrix takes too little time to ask whether to stop */
+};
+
 static int64_t order_of(const tvmb_call *call)
 {
     return call->inputs[0]->shape[call->inputs[0]->rank - 1];
@@ -31,7 +35,7 @@ static double eliminate(double *matrix, int64_t order, stop_signal *stop)
     for (int64_t column = 0; column < order; column++) {
         double *top = matrix + column * order;
         double *pivot = find_pivot(matrix, order, column);
-        if (pivot[column] == 0 || must_stop(stop))
+        if (pivot[column] == 0 || (order > BRIEF_ORDER && must_stop(stop)))
             return 0;
         for (int64_t i = column; i < order; i++) {
             double displaced = top[i];

@@ -7,6 +7,10 @@
 
 #include <math.h>
 
+enum {
+    BOXES_PER_LOOK = 32 /* at whether to stop; a box is compared with all that are kept */
+};
+
 typedef struct candidate {
     float score;
     int64_t position;
@@ -67,7 +71,9 @@ static void suppress_row(const tvmb_call *call, int64_t row, candidate *heap, st
     const float *threshold = call->input_count > 3 ? call->inputs[3]->data : NULL;
     int64_t waiting =
         make_heap(heap, (const float *)scores->data + row * box_count, box_count, threshold);
-    while (waiting > 0 && kept_count < limit && !must_stop(stop)) {
+    while (waiting > 0 && kept_count < limit) {
+        if (waiting % BOXES_PER_LOOK == 0 && must_stop(stop))
+            return;
         int64_t best = heap[0].position;
         heap[0] = heap[--waiting];
         sift_down(heap, waiting, 0);
