@@ -54,8 +54,8 @@ static file_kind identify_zip(byte_span content)
         return (file_kind){"a .npz file", give_as_input};
     if (end && magic_at(content, end - strlen("/data.pkl"), "/data.pkl"))
         return (file_kind){"a PyTorch checkpoint", export_first};
-    return (file_kind){"a zip archive", "unpack it, unless it is PyTorch's: the command compiles "
-                                        "a .pt2 file by that name, and Python TorchScript too"};
+    return (file_kind){"a zip archive", "unpack it, unless it is PyTorch's and you trust it: then "
+                                        "name it *.pt2, or *.pt for TorchScript in Python"};
 }
 
 static bool is_tar(byte_span content)

@@ -3,7 +3,6 @@
 import collections
 import copy
 import dataclasses
-import io
 import subprocess
 import sys
 
@@ -25,10 +24,9 @@ class Function(nn.Module):
         self.forward = function
 
 
-def saved(program):
-    file = io.BytesIO()
-    torch.export.save(program, file)
-    return file.getvalue()
+def saved(program, folder):
+    torch.export.save(program, folder / "model.pt2")
+    return folder / "model.pt2"
 
 
 # ---- Sizes ----
@@ -66,7 +64,7 @@ def test_derived_sizes_are_solved_and_checked():
 
 
 @pytest.mark.parametrize("route", ["program", "strict", "file"])
-def test_the_guards_of_an_export_are_enforced(route):
+def test_the_guards_of_an_export_are_enforced(route, tmp_path):
     class Model(nn.Module):
         def forward(self, x, *rest):
             even_and_short = x.shape[0] % 2 == 0 and x.shape[0] < rest[0].shape[0]
@@ -77,7 +75,7 @@ def test_the_guards_of_an_export_are_enforced(route):
     program = torch.export.export(
         Model(), examples, None, dynamic_shapes=shapes, strict=route == "strict"
     )
-    vm = machine(saved(program) if route == "file" else program)
+    vm = machine(saved(program, tmp_path) if route == "file" else program)
     assert_runs_like(vm, Model(), torch.randn(6), torch.randn(7))
     with pytest.raises(tvmb.Error, match=r"assumed that \(?x_dim0 % 2\)? == 0"):
         vm["main"](torch.randn(5), torch.randn(7))
@@ -249,7 +247,7 @@ def test_tied_weights_are_stored_once(tmp_path):
     model = nn.Sequential(nn.Embedding(1031, 64), nn.Linear(64, 1031, bias=False))
     model[1].weight = model[0].weight
     ids = torch.tensor([[0, 1030, 517]])
-    for source in ((model, ids), (saved(torch.export.export(model, (ids,))),)):
+    for source in ((model, ids), (saved(torch.export.export(model, (ids,)), tmp_path),)):
         tvmb.compile(*source).save(tmp_path / "model.tvmb")
         assert (tmp_path / "model.tvmb").stat().st_size < 1.1 * model[0].weight.nbytes
     vm = tvmb.VirtualMachine(tvmb.load(tmp_path / "model.tvmb"))
@@ -289,9 +287,10 @@ def test_mistaken_calls_are_explained(tmp_path):
         tvmb.compile(model, torch.ones(3))
     with pytest.raises(tvmb.Error, match="meta device"):
         tvmb.compile(copy.deepcopy(model).to("meta"), torch.ones(2, device="meta"))
-    whole = saved(torch.export.export(model, (torch.ones(2),)))
+    path = saved(torch.export.export(model, (torch.ones(2),)), tmp_path)
+    path.write_bytes(path.read_bytes().replace(b"graph_module", b"graph_modula"))
     with pytest.raises(tvmb.Error, match="cannot load this archive"):
-        tvmb.compile(whole.replace(b"graph_module", b"graph_modula"))
+        tvmb.compile(path)
 
 
 def test_the_front_end_is_imported_on_first_use(monkeypatch):
@@ -332,11 +331,18 @@ def test_the_command_compiles_a_pt2_file_and_shows_its_assumptions(tmp_path, mon
     assert 'where  "x_dim0 <= 9"\n  where  "scale is 2"\n' in command("inspect", target).stdout
 
 
-def test_the_command_unpickles_only_what_is_named_pt2(tmp_path):
-    archive, target = tmp_path / "model.onnx", tmp_path / "model.tvmb"
-    archive.write_bytes(saved(torch.export.export(nn.ReLU(), (torch.ones(2),))))
-    assert "this is a zip archive" in command("compile", archive, "-o", target).stderr
+def test_only_what_is_named_as_pytorchs_is_unpickled(tmp_path):
+    archive = saved(torch.export.export(nn.ReLU(), (torch.ones(2),)), tmp_path)
     assert machine(archive)["main"]([-1, 2]).numpy().tolist() == [0, 2]
+    disguised = archive.rename(tmp_path / "model.onnx")
+    assert "this is a zip archive" in command("compile", disguised, "-o", tmp_path / "x").stderr
+    for source in (disguised, disguised.read_bytes()):
+        with pytest.raises(tvmb.Error, match="this is a zip archive"):
+            tvmb.compile(source)
+
+    torch.jit.script(nn.ReLU()).save(tmp_path / "scripted.pt")
+    vm = machine(tmp_path / "scripted.pt", torch.ones(2))
+    assert vm["main"]([-1, 2]).numpy().tolist() == [0, 2]
 
 
 def test_the_command_explains_a_pt2_file_that_it_cannot_read(tmp_path, monkeypatch):

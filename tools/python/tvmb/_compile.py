@@ -1,13 +1,12 @@
 """`tvmb.compile`: choosing the front end for a model, without importing any framework that the
 caller has not."""
 
-import io
 import os
+import pathlib
 import sys
 import zipfile
 from collections.abc import Mapping
-from pathlib import PurePosixPath
-from typing import IO, Any, Unpack
+from typing import Any, Unpack
 
 from tvmb._error import Error
 from tvmb._executable import Executable
@@ -18,28 +17,27 @@ from tvmb._stablehlo import from_stablehlo, is_stablehlo, refuse_unlowered
 from tvmb._tuning import TuningRecords, records_for
 
 
-def _open(model: object) -> IO[bytes]:
-    if isinstance(model, str | os.PathLike):
-        return open(model, "rb")  # noqa: PTH123
-    return io.BytesIO(model if isinstance(model, bytes | bytearray | memoryview) else b"")
-
-
-def _archived_names(model: object) -> set[str]:
+def _archived_names(path: pathlib.Path) -> set[str]:
     """The names of the files in a zip archive. Whatever is wrong with anything else, a front end
     will say."""
-    if isinstance(model, str | os.PathLike) and not os.path.isfile(model):  # noqa: PTH113
-        return set()  # opening a pipe could wait for ever
     try:
-        with _open(model) as file:
-            names = zipfile.ZipFile(file).namelist() if file.read(2) == b"PK" else []
+        if not path.is_file():  # opening a pipe could wait for ever
+            return set()
+        with zipfile.ZipFile(path) as archive:
+            return {pathlib.PurePosixPath(name).name for name in archive.namelist()}
     except (OSError, ValueError, zipfile.BadZipFile):
         return set()
-    return {PurePosixPath(name).name for name in names}
 
 
 def load_archive(model: object) -> object:
-    """The PyTorch object in a .pt2 or TorchScript file. Any other model stays as it is."""
-    names = _archived_names(model)
+    """The PyTorch object in a .pt2 or TorchScript file. Any other model stays as it is.
+
+    PyTorch unpickles the file, which one that passes for ONNX must not cause. So its name decides.
+    """
+    if not isinstance(model, str | os.PathLike):
+        return model
+    path = pathlib.Path(os.fsdecode(model))
+    names = _archived_names(path) if path.suffix.lower() in (".pt", ".pt2") else set()
     scripted = "constants.pkl" in names
     if not scripted and not names & {"archive_format", "serialized_exported_program.json"}:
         return model
@@ -48,7 +46,7 @@ def load_archive(model: object) -> object:
     except ImportError:
         raise Error("this is a PyTorch archive; install torch to read it", "unsupported") from None
     try:
-        with _open(model) as file:
+        with path.open("rb") as file:
             return torch.jit.load(file, "cpu") if scripted else torch.export.load(file)
     except Exception as error:
         raise Error(f"PyTorch cannot load this archive: {error}", "invalid_model") from error
