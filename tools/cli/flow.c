@@ -234,6 +234,7 @@ flow *recover_flow(arena *memory, const image *content, const image_function *fu
     flow *whole = ARENA_NEW(memory, flow, 1);
     *whole = (flow){{memory}, {function->name}};
     structure s = {{memory, content, function, &whole->dims, .region = &whole->body}};
+    s.w.discarded.kind = REGISTER_KINDS;
     s.w.segments = ARENA_NEW(memory, dim, function->segment_count);
     flow_start(&s.w, known);
     index_code(&s);

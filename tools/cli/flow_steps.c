@@ -6,7 +6,8 @@
 #include <inttypes.h>
 
 enum {
-    MAX_FORMULA_DEPTH = 500 /* well within the algebra's limit */
+    MAX_FORMULA_DEPTH = 500, /* well within the algebra's limit */
+    USUAL_READS = 8,
 };
 
 flow_node *flow_add_node(flow_walker *w, flow_kind kind, const char *title)
@@ -91,7 +92,7 @@ void flow_start(flow_walker *w, symbols known)
 typedef struct step {
     const uint32_t *words;
     size_t offset;
-    flow_value *result;       /* the register that it writes, or NULL */
+    flow_value *result;       /* the register that it writes, if any */
     ARRAY(flow_value *) read; /* in the order of its operands */
     tvmb_dtype dtype;
     const char *string;
@@ -99,7 +100,9 @@ typedef struct step {
 
 static step decode(flow_walker *w, size_t offset)
 {
-    step s = {w->function->code + offset, offset};
+    step s = {w->function->code + offset, offset, &w->discarded};
+    s.read.at = ARENA_NEW(w->memory, flow_value *, USUAL_READS);
+    s.read.capacity = USUAL_READS;
     operand_cursor cursor = operands_of(s.words, w->function->code_size - offset);
     while (operand_next(&cursor)) {
         uint32_t word = s.words[cursor.at];
@@ -247,9 +250,6 @@ static flow_node *follow_other(flow_walker *w, const step *s)
     for (size_t i = 0; i < s->read.count && !is_dimension; i++)
         needs_node |= s->read.at[i]->source != NULL;
     flow_node *node = needs_node ? add_step(w, s, s->read.count) : NULL;
-    if (!s->result)
-        return node;
-
     *s->result = (flow_value){node, s->result->kind, formula};
     if (s->result->kind == REGISTER_INTEGER && !is_workable(w->dims, formula))
         s->result->size =

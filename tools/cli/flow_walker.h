@@ -10,6 +10,7 @@ typedef struct flow_walker {
     const image_function *function;
     dim_table *dims;
     flow_value *registers[REGISTER_KINDS];
+    flow_value discarded; /* takes the result of an instruction that has none */
     dim *segments;
     flow_region *region;
     ARRAY(flow_node *) nodes;
