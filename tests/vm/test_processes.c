@@ -96,7 +96,9 @@ static bool derives_weights(void *derived)
     float element = 7;
     tvmb_view weights = {.data = &element, .dtype = TVMB_F32};
     void *copy;
-    must(weights_unpacked(derived, &weights, &copy));
+    memory_pool *payer;
+    must(pool_create(&host_device, NULL, 0, &payer));
+    must(weights_unpacked(derived, &weights, payer, &copy));
     return copy != &element && *(float *)copy == element;
 }
 
