@@ -31,9 +31,9 @@ def build_on_a_bare_machine(folder, *options):
 
 @pytest.fixture(scope="module")
 def wrapped(tmp_path_factory):
-    folder = build_on_a_bare_machine(
-        tmp_path_factory.mktemp("wraps"), "-Dtests=enabled", "-Dzlib=enabled"
-    )
+    # Meson would find zlib even without pkg-config.
+    options = ["-Dtests=enabled", "-Dzlib=enabled", "--force-fallback-for=zlib"]
+    folder = build_on_a_bare_machine(tmp_path_factory.mktemp("wraps"), *options)
     libraries = [f"{name}:{kind}_library" for name in ("tvmb", "tvmb-compiler") for kind in KINDS]
     run("meson", "compile", "-C", folder, "tvmb:executable", *libraries)
     return folder
