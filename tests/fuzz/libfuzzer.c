@@ -12,6 +12,9 @@ size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t capacity);
 int LLVMFuzzerInitialize(const int *count, char ***arguments);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, unsigned seed);
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *bytes, size_t size, const uint8_t *donor,
+                                 size_t donor_size, uint8_t *result, size_t capacity,
+                                 unsigned seed);
 TVMB_API const char *__asan_default_options(void);
 TVMB_API const char *__ubsan_default_options(void);
 
@@ -59,6 +62,17 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, uns
     mutation file = {bytes, size, capacity, seed, LLVMFuzzerMutate};
     if (size > capacity || random_below(&file.random, 16) == 0)
         return LLVMFuzzerMutate(bytes, size, capacity);
+    target->mutate(&file);
+    return file.size;
+}
+
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *bytes, size_t size, const uint8_t *donor,
+                                 size_t donor_size, uint8_t *result, size_t capacity, unsigned seed)
+{
+    if (size > capacity)
+        return 0;
+    mutation file = {memcpy(result, bytes, size), size, capacity, seed, LLVMFuzzerMutate,
+                     {donor, donor_size}};
     target->mutate(&file);
     return file.size;
 }

@@ -1,5 +1,6 @@
-fuzz_library = static_library('fuzz-targets', 'libfuzzer.c', 'mutate_executable.c', 'mutation.c',
-                              'targets.c', dependencies: numpy_files)
+fuzz_library = static_library('fuzz-targets', 'libfuzzer.c', 'mutate_executable.c',
+                              'mutate_protobuf.c', 'mutate_text.c', 'mutation.c', 'targets.c',
+                              dependencies: numpy_files)
 
 test('fuzz_targets',
      executable('test_targets', 'test_targets.c', link_with: fuzz_library,

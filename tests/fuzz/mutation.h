@@ -5,6 +5,10 @@
 
 #include "kernels/base/file.h"
 
+enum {
+    LONGEST_PART = 4096 /* that one change handles */
+};
+
 /* A file being changed in place. */
 typedef struct mutation {
     uint8_t *bytes;
@@ -13,6 +17,7 @@ typedef struct mutation {
     uint64_t random;
     /* Makes a blind change, and gives the new size. */
     size_t (*scramble)(uint8_t *bytes, size_t size, size_t capacity);
+    byte_span donor; /* another file of the format, to take a part from; may be empty */
 } mutation;
 
 void mutate_executable(mutation *file);
@@ -31,9 +36,24 @@ double odd_float(uint64_t *random);
 /* An odd number, or one near `old`. */
 int64_t changed_number(uint64_t *random, int64_t old);
 
-/* Puts `text`, which may lie in the file, in place of `removed` bytes at `start`, if it fits. */
-void splice(mutation *file, size_t start, size_t removed, byte_span text);
+/* Puts `part`, which may lie in the file, in place of `removed` bytes at `start`, if it fits. */
+void splice(mutation *file, size_t start, size_t removed, byte_span part);
 /* Scrambles `size` bytes at `start`, which may become more or fewer. */
 void scramble_part(mutation *file, size_t start, size_t size);
+
+static inline byte_span span_at(const mutation *file, size_t start, size_t end)
+{
+    return (byte_span){file->bytes + start, end - start};
+}
+
+static inline size_t offset_of(const mutation *file, byte_span part)
+{
+    return (size_t)(part.data - file->bytes);
+}
+
+static inline void replace(mutation *file, byte_span old, byte_span part)
+{
+    splice(file, offset_of(file, old), old.size, part);
+}
 
 #endif

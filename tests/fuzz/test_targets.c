@@ -28,6 +28,7 @@ static void check_target(const char *name, byte_span seed)
     for (uint64_t trial = 1; trial <= MUTATIONS; trial++) {
         mutation file = {memcpy(bytes, seed.data, seed.size), seed.size, sizeof bytes, trial,
                          flip_a_bit};
+        file.donor = trial % 4 ? file.donor : seed;
         target->mutate(&file);
         byte_span changed = {file.bytes, file.size};
         if (changed.size == seed.size && memcmp(changed.data, seed.data, seed.size) == 0)

@@ -10,6 +10,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum {
     MOST_NAMES = 64, /* of each sort, which is also the number of scalar constants of each kind */
@@ -245,6 +246,8 @@ static void keep_seed(const image *content)
     size_t size;
     assert_ok(image_write(content, &bytes, &size));
     char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/executable", folder);
+    (void)mkdir(path, S_IRWXU);
     snprintf(path, sizeof path, "%s/executable/%" PRIx64, folder, checksum_of(bytes, size));
     assert_ok(file_replace(path, &(byte_span){bytes, size}, 1));
     free(bytes);
