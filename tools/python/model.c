@@ -222,7 +222,9 @@ static PyObject *module_combine(PyObject *Py_UNUSED(self), PyObject *arguments)
     if (!names)
         return NULL;
     tvmb_module **modules = PyMem_Calloc(count, sizeof(tvmb_module *));
-    bool parsed = modules || PyErr_NoMemory();
+    bool parsed = modules != NULL;
+    if (!parsed)
+        PyErr_NoMemory();
     for (size_t i = 0; parsed && i < count; i++)
         parsed = to_module(PyTuple_GetItem(handles, (Py_ssize_t)i), &modules[i]);
     tvmb_module *combined = NULL;

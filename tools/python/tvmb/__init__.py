@@ -51,11 +51,12 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from tvmb import ray as ray
     from tvmb import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        """`tvmb.torch` imports PyTorch, so it waits until it is used."""
-        if name != "torch":
+        """`tvmb.ray` and `tvmb.torch` import their frameworks, so they wait until they are used."""
+        if name not in ("ray", "torch"):
             raise AttributeError(f"module 'tvmb' has no attribute {name!r}")
-        return importlib.import_module("tvmb.torch")
+        return importlib.import_module(f"tvmb.{name}")

@@ -95,6 +95,11 @@ def _to_wanted(value: Any, found: str | None, wanted: _Wanted) -> NDArray[Any]:
     return array
 
 
+def to_input(value: object, name: str, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    """A value as an array, by the rules for an input of this dtype."""
+    return _to_wanted(value, None, _Wanted("input", name, dtype, shape, False))
+
+
 def convert(
     value: Any, found: str | None, wanted: tuple[str, str, str, tuple[int, ...], bool] | None = None
 ) -> tuple[NDArray[Any], bool]:

@@ -2,6 +2,7 @@ python = import('python').find_installation(pure: false)
 
 package_files = [
     '__init__.py',
+    '_batching.py',
     '_calling.py',
     '_compare.py',
     '_compile.py',
@@ -25,6 +26,7 @@ package_files = [
     '_tuning.py',
     'onnx_backend.py',
     'py.typed',
+    'ray.py',
 ]
 python.install_sources(package_files, subdir: 'tvmb')
 python.install_sources(public_headers, subdir: 'tvmb/include/tvmb') # for building plug-ins
