@@ -38,10 +38,11 @@ const tvmb_implementation reduce_portable = {
 static tvmb_status run_iota(const tvmb_call *call, const void *plan, tvmb_context *context)
 {
     (void)plan;
-    (void)context;
     const tvmb_view *output = call->outputs[0];
     bool is_float = dtype_is_float(output->dtype);
     for (int64_t first = 0; first < output->shape[0]; first += WIDE_RUN) {
+        if (must_stop_at(context->stop, first / WIDE_RUN))
+            break;
         int64_t count = int_min(WIDE_RUN, output->shape[0] - first);
         scalar values[WIDE_RUN];
         for (int64_t i = 0; i < count; i++)

@@ -1,5 +1,6 @@
 /* The ops that normalise rows: softmax, norm and attention. Each worker holds its row as doubles in
  * its own part of the scratch. */
+#include "kernels/base/context.h"
 #include "kernels/base/integer.h"
 #include "kernels/base/view.h"
 #include "kernels/cpu/portable/table.h"
@@ -8,15 +9,18 @@
 
 #include <math.h>
 
-/* Computes one row of the output, which is its last axis. */
-typedef void row_kernel(const tvmb_call *call, int64_t row, scalar *scratch);
+typedef struct rows_job rows_job;
 
-typedef struct rows_job {
+/* Computes one row of the output, which is its last axis. */
+typedef void row_kernel(const rows_job *job, int64_t row, scalar *scratch);
+
+struct rows_job {
     const tvmb_call *call;
     row_kernel *kernel;
     scalar *scratch;
     int64_t scratch_each;
-} rows_job;
+    stop_signal *stop;
+};
 
 static int64_t row_length(const tvmb_view *view)
 {
@@ -27,7 +31,7 @@ static void run_rows(void *argument, int64_t begin, int64_t end, int worker)
 {
     const rows_job *job = argument;
     for (int64_t row = begin; row < end; row++)
-        job->kernel(job->call, row, job->scratch + worker * job->scratch_each);
+        job->kernel(job, row, job->scratch + worker * job->scratch_each);
 }
 
 /* The plan is the number of scalars that each worker needs. */
@@ -43,7 +47,7 @@ static tvmb_status for_each_row(const tvmb_call *call, const void *plan, row_ker
                                 tvmb_context *context)
 {
     const tvmb_view *output = call->outputs[0];
-    rows_job job = {call, kernel, tvmb_scratch(context), *(const int64_t *)plan};
+    rows_job job = {call, kernel, tvmb_scratch(context), *(const int64_t *)plan, context->stop};
     parallel_ranges(context, view_element_count(output) / row_length(output),
                     job.scratch_each * 4 * SCALAR_COST, run_rows, &job);
     return NULL;
@@ -66,8 +70,9 @@ static void softmax_in_place(scalar *values, int64_t count, bool logarithm)
         values[i].f = logarithm ? values[i].f - log_of_sum : values[i].f / sum;
 }
 
-static void softmax_row(const tvmb_call *call, int64_t row, scalar *values)
+static void softmax_row(const rows_job *job, int64_t row, scalar *values)
 {
+    const tvmb_call *call = job->call;
     const softmax_attributes *attributes = call->attributes;
     int64_t length = row_length(call->inputs[0]);
     wide_load(values, call->inputs[0], row * length, 1, length);
@@ -92,8 +97,9 @@ const tvmb_implementation softmax_portable = {
     .run = run_softmax,
 };
 
-static void norm_row(const tvmb_call *call, int64_t row, scalar *values)
+static void norm_row(const rows_job *job, int64_t row, scalar *values)
 {
+    const tvmb_call *call = job->call;
     const norm_attributes *attributes = call->attributes;
     int64_t length = row_length(call->inputs[0]);
     scalar *scale = values + length;
@@ -152,8 +158,10 @@ static void load_row(scalar *values, const tvmb_view *view, int64_t i, int64_t j
     wide_load(values, view, offset, view_stride(view, last), count);
 }
 
-static void score_keys(const tvmb_call *call, query asked, scalar *scores, scalar *vectors)
+/* False if it had to stop. */
+static bool score_keys(const rows_job *job, query asked, scalar *scores, scalar *vectors)
 {
+    const tvmb_call *call = job->call;
     const attention_attributes *attributes = call->attributes;
     const tvmb_view *mask = call->input_count > 3 ? call->inputs[3] : NULL;
     int64_t depth = row_length(call->inputs[0]);
@@ -163,6 +171,8 @@ static void score_keys(const tvmb_call *call, query asked, scalar *scores, scala
         load_row(scores, mask, asked.batch, asked.head, asked.position, asked.seen);
 
     for (int64_t s = 0; s < asked.seen; s++) {
+        if (must_stop(job->stop))
+            return false;
         load_row(key, call->inputs[1], asked.batch, s, asked.group, depth);
         double product = 0;
         for (int64_t i = 0; i < depth; i++)
@@ -172,10 +182,12 @@ static void score_keys(const tvmb_call *call, query asked, scalar *scores, scala
             added = mask->dtype != TVMB_BOOL ? scores[s].f : scores[s].i ? 0 : -INFINITY;
         scores[s].f = attributes->scale * product + added;
     }
+    return true;
 }
 
-static void attention_row(const tvmb_call *call, int64_t row, scalar *scores)
+static void attention_row(const rows_job *job, int64_t row, scalar *scores)
 {
+    const tvmb_call *call = job->call;
     const attention_attributes *attributes = call->attributes;
     const int64_t *shape = call->outputs[0]->shape;
     const tvmb_view *v = call->inputs[2];
@@ -188,7 +200,8 @@ static void attention_row(const tvmb_call *call, int64_t row, scalar *scores)
 
     scalar *sums = scores + v->shape[1];
     scalar *value = sums + shape[3];
-    score_keys(call, asked, scores, sums);
+    if (!score_keys(job, asked, scores, sums))
+        return;
     bool is_masked = v->shape[1] > 0;
     for (int64_t s = 0; s < asked.seen; s++)
         is_masked &= scores[s].f == -INFINITY;
@@ -196,7 +209,7 @@ static void attention_row(const tvmb_call *call, int64_t row, scalar *scores)
 
     for (int64_t i = 0; i < shape[3]; i++)
         sums[i].f = is_masked && !attributes->zero_masked_rows ? NAN : 0;
-    for (int64_t s = 0; s < asked.seen && !is_masked; s++) {
+    for (int64_t s = 0; s < asked.seen && !is_masked && !must_stop(job->stop); s++) {
         load_row(value, v, asked.batch, s, asked.group, shape[3]);
         for (int64_t i = 0; i < shape[3]; i++)
             sums[i].f += scores[s].f * value[i].f;

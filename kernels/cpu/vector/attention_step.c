@@ -2,6 +2,7 @@
  * values, so nothing is packed: a task streams through a span of them for all its heads, while it
  * prefetches what comes next. The spans' partial results are then merged. Spans follow from the
  * sizes alone, so the result does not depend on the number of threads. */
+#include "kernels/base/context.h"
 #include "kernels/cpu/vector/attending.h"
 #include "kernels/cpu/vector/partition.h"
 #include "kernels/cpu/vector/table.h"
@@ -40,6 +41,7 @@ typedef struct step_job {
     const step_plan *plan;
     const tvmb_call *call;
     float *scratch;
+    stop_signal *stop;
 } step_job;
 
 /* A group's keys or values in one block. */
@@ -271,7 +273,8 @@ static void attend_span(const step_job *job, cursor *at, int64_t limit)
         memset(empty, 0, (size_t)job->plan->partial_floats * sizeof(float));
         empty->largest = -INFINITY;
     }
-    for (int64_t end = span_start(job->plan, at->span + 1); at->first_key < end;) {
+    int64_t end = span_start(job->plan, at->span + 1);
+    while (at->first_key < end && !must_stop(job->stop)) {
         at->keys = (int)int_min(BLOCK_KEYS, end - at->first_key);
         int64_t next_key = at->first_key + at->keys;
         int64_t ahead = int_min(at->keys, int_max(limit - at->first_key - BLOCK_KEYS, 0));
@@ -334,7 +337,7 @@ static tvmb_status run(const tvmb_call *call, const void *memory, tvmb_context *
 {
     const step_plan *plan = memory;
     const int64_t *queries = call->inputs[0]->shape;
-    step_job job = {plan, call, tvmb_scratch(context)};
+    step_job job = {plan, call, tvmb_scratch(context), context->stop};
     int64_t tasks = queries[BATCH] * plan->group_tasks * plan->span_tasks;
     SIMD_NAME(product_run_tasks)(context, plan->parallel, tasks, attend_spans, &job);
     for (int64_t batch = 0; batch < queries[BATCH]; batch++) {

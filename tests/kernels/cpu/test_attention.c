@@ -1,4 +1,5 @@
 /* The tiled attention against the portable one. */
+#include "kernels/base/context.h"
 #include "tests/kernels/attention_cases.h"
 
 #include <float.h>
@@ -98,6 +99,52 @@ static void any_causal_offset_is_safe(void **state)
     }
 }
 
+static void run_until_timed_out(const tvmb_implementation *kernel, const tvmb_call *call)
+{
+    void *plan = host_device.allocate(&host_device, kernel->plan_size);
+    size_t scratch_size = 0;
+    assert_ok(kernel->plan(call, plan, &scratch_size));
+    stop_signal stop = {0};
+    tvmb_context context = {host_device.allocate(&host_device, scratch_size), 1, &stop};
+    stop_reset(&stop, 0.01);
+    stop_start_clock(&stop);
+    assert_ok(kernel->run(call, plan, &context));
+    assert_true(stop_flags(&stop) & STOP_TIMED_OUT);
+    host_device.free(&host_device, context.scratch);
+    host_device.free(&host_device, plan);
+}
+
+/* One key, repeated, makes many minutes of work for a single task out of little memory. */
+static void one_query_stops_among_its_keys(void **state)
+{
+    (void)state;
+    tvmb_view query = zero_tensor(TVMB_F32, LIST(1, 1, 1, 1 << 19));
+    tvmb_view keys = query;
+    keys.shape[1] = 1 << 24;
+    keys.strides[1] = 0;
+    tvmb_view values = keys;
+    values.shape[3] = 1;
+    tvmb_view result = zero_tensor(TVMB_F32, LIST(1, 1, 1, 1));
+    const tvmb_view *operands[] = {&query, &keys, &values, &result};
+    tvmb_call call = {&(attention_attributes){1}, operands, operands + 3, 3, 1, 1,
+                      &op_table[OP_ATTENTION]};
+    assert_ok(op_check_call(&call));
+
+    tvmb_registry *registry;
+    assert_ok(tvmb_registry_create(&registry));
+    int tried = 0;
+    for (const listed_kernel *kernel = registry_kernels(registry, call.op); kernel;
+         kernel = kernel->next) {
+        if (registry_is_candidate(registry, kernel, &host_device, &call)) {
+            run_until_timed_out(&kernel->implementation, &call);
+            tried++;
+        }
+    }
+    assert_true(tried >= 3);
+    tvmb_registry_release(registry);
+    release_tensors();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -107,6 +154,7 @@ int main(void)
         cmocka_unit_test(a_mask_of_padding_is_right_in_the_blocks_that_it_leaves_alone),
         cmocka_unit_test(extreme_masks_over_whole_blocks_are_right),
         cmocka_unit_test(any_causal_offset_is_safe),
+        cmocka_unit_test(one_query_stops_among_its_keys),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
