@@ -127,7 +127,7 @@ bool gpu_window_suits_products(const gpu_window *window)
     return window->depth > 1 && window->group_outputs > NARROW_GROUP;
 }
 
-int64_t piece_bytes(const tvmb_call *call)
+static int64_t piece_bytes(const tvmb_call *call)
 {
     return (call->knobs[0] ? call->knobs[0] : DEFAULT_PIECE_KILOBYTES) << 10;
 }

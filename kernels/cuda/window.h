@@ -25,7 +25,6 @@ extern const int64_t piece_kilobytes[];
 #define PIECE_KNOB {"piece_kilobytes", piece_kilobytes}
 /* clang-format on */
 
-int64_t piece_bytes(const tvmb_call *call);
 /* How many of `count` items, of `size` bytes each, make a piece. The pieces are about equal. */
 int64_t piece_length(const tvmb_call *call, int64_t count, int64_t size);
 

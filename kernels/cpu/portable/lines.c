@@ -280,8 +280,7 @@ static tvmb_status plan_top_k(const tvmb_call *call, void *plan, size_t *scratch
 {
     (void)plan;
     const top_k_attributes *attributes = call->attributes;
-    *scratch_size = (size_t)(2 * attributes->k * call->threads) * sizeof(candidate);
-    return NULL;
+    return plan_buffers(call->threads, 2 * attributes->k, sizeof(candidate), scratch_size);
 }
 
 static tvmb_status run_top_k(const tvmb_call *call, const void *plan, tvmb_context *context)

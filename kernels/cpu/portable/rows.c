@@ -39,8 +39,7 @@ static tvmb_status plan_rows(const tvmb_call *call, int64_t scalars, void *plan,
                              size_t *scratch_size)
 {
     *(int64_t *)plan = scalars;
-    *scratch_size = (size_t)(call->threads * scalars) * sizeof(scalar);
-    return NULL;
+    return plan_buffers(call->threads, scalars, sizeof(scalar), scratch_size);
 }
 
 static tvmb_status for_each_row(const tvmb_call *call, const void *plan, row_kernel *kernel,

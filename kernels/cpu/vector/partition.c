@@ -1,12 +1,10 @@
 /* Cuts a product into blocks that fit L2 and keep the threads evenly busy. */
 #include "kernels/cpu/vector/partition.h"
 
-#include "kernels/base/checked.h"
 #include "kernels/base/context.h"
 #include "kernels/base/float_mode.h"
 #include "kernels/base/integer.h"
 #include "kernels/base/machine.h"
-#include "kernels/base/status.h"
 
 enum {
     /* Enough that a thread which is held up can be relieved of most of its share. */
@@ -24,12 +22,8 @@ enum {
 tvmb_status SIMD_NAME(product_plan_scratch)(const tvmb_call *call, int64_t floats, int64_t *stride,
                                             size_t *scratch_size)
 {
-    int64_t bytes;
     *stride = int_round_up(floats, PANEL_WIDTH);
-    if (!checked_multiply(*stride, call->threads * (int64_t)sizeof(float), &bytes))
-        return status_out_of_memory();
-    *scratch_size = (size_t)bytes;
-    return NULL;
+    return plan_buffers(call->threads, *stride, sizeof(float), scratch_size);
 }
 
 /* At least `least` blocks, and if possible as many as make `others` times that fill the threads

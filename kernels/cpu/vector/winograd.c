@@ -73,9 +73,6 @@ static void plan_partition(winograd_plan *plan, const tvmb_call *call)
     cut->row_blocks = int_ceil_divide(cut->rows, BLOCK_SQUARES);
     if (cut->row_blocks >= call->threads)
         cut->row_blocks = int_round_up(cut->row_blocks, call->threads);
-    if (partition_blocks(cut) < call->threads)
-        cut->column_blocks = int_min(int_ceil_divide(cut->columns, TILE_COLUMNS),
-                                     int_ceil_divide(call->threads, cut->row_blocks));
 }
 
 static tvmb_status make_plan(const tvmb_call *call, void *memory, size_t *scratch_size)
