@@ -4,8 +4,8 @@
 #include "kernels/base/element.h"
 #include "kernels/cuda/table.h"
 #include "kernels/cuda/teams.h"
+#include "kernels/ops/faults.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 CUDA_MODULE(cumulate);
@@ -75,8 +75,7 @@ static tvmb_status run_nonzero(const tvmb_call *call, const void *plan, tvmb_con
     memset(&p, 0, sizeof p);
     p.wanted = call->outputs[0]->shape[0];
     if (call->inputs[0]->shape[0] == 0) /* so no thread would notice */
-        return status_error(TVMB_INVALID_ARGUMENT,
-                            "%" PRId64 " true elements are wanted, but there are 0", p.wanted);
+        return fault_too_few_true(p.wanted, 0);
     cuda_describe_lines(&p.lines, call, 0);
     p.fold = cuda_fold(REDUCE_SUM, TVMB_I64);
     p.faults = cuda_fault_sink_of(context);

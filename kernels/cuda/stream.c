@@ -4,8 +4,8 @@
 #include "kernels/base/view.h"
 #include "kernels/cuda/copy.h"
 #include "kernels/cuda/gpu/bytes.h"
+#include "kernels/ops/faults.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,27 +37,14 @@ static tvmb_status synchronize(cuda_stream *queue)
     return status_first(started, status);
 }
 
-/* In the words of the CPU's kernels. */
 static tvmb_status describe_fault(const cuda_fault_record *fault)
 {
     const int64_t *details = fault->details;
     if (fault->kind == CUDA_FAULT_TOO_FEW_TRUE)
-        return status_error(TVMB_INVALID_ARGUMENT,
-                            "%" PRId64 " true elements are wanted, but there are %" PRId64,
-                            details[0], details[1]);
+        return fault_too_few_true(details[0], details[1]);
     if (fault->kind == CUDA_FAULT_NO_IMAGE)
-        return status_error(TVMB_INVALID_ARGUMENT,
-                            "box %" PRId64 " is in image %" PRId64 ", but there are %" PRId64,
-                            details[0], details[1], details[2]);
-    if (details[3] > 1)
-        return status_error(TVMB_INVALID_ARGUMENT,
-                            "index %" PRId64 " is out of range for a window of %" PRId64
-                            " on axis %" PRId64 ", whose size is %" PRId64,
-                            details[0], details[3], details[1], details[2]);
-    return status_error(TVMB_INVALID_ARGUMENT,
-                        "index %" PRId64 " is out of range for axis %" PRId64
-                        ", whose size is %" PRId64,
-                        details[0], details[1], details[2]);
+        return fault_no_image(details[0], details[1], details[2]);
+    return fault_stray_index(details[0], details[1], details[2], details[3]);
 }
 
 /* No kernel that could write the record is under way. */

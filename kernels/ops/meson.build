@@ -2,6 +2,7 @@ runtime_sources += files(
     'attributes.c',
     'check.c',
     'cost.c',
+    'faults.c',
     'named_attributes.c',
     'ops.c',
     'program.c',

@@ -5,8 +5,7 @@
 #include "kernels/cpu/portable/table.h"
 #include "kernels/cpu/reduce.h"
 #include "kernels/cpu/wide.h"
-
-#include <inttypes.h>
+#include "kernels/ops/faults.h"
 
 static tvmb_status plan_map(const tvmb_call *call, void *plan, size_t *scratch_size)
 {
@@ -69,11 +68,7 @@ static tvmb_status run_nonzero(const tvmb_call *call, const void *plan, tvmb_con
         positions[found] = i;
         found += truths[i * stride] != 0;
     }
-    if (found < wanted)
-        return status_error(TVMB_INVALID_ARGUMENT,
-                            "%" PRId64 " true elements are wanted, but there are %" PRId64, wanted,
-                            found);
-    return NULL;
+    return found < wanted ? fault_too_few_true(wanted, found) : NULL;
 }
 
 const tvmb_implementation nonzero_portable = {PORTABLE_IMPLEMENTATION(nonzero), .run = run_nonzero};

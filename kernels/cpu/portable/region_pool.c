@@ -4,8 +4,7 @@
 #include "kernels/base/element.h"
 #include "kernels/cpu/portable/table.h"
 #include "kernels/cpu/tasks.h"
-
-#include <inttypes.h>
+#include "kernels/ops/faults.h"
 
 regions regions_of(const tvmb_call *call)
 {
@@ -55,9 +54,7 @@ static tvmb_status run_region_pool(const tvmb_call *call, const void *plan, tvmb
     int64_t image_count = call->inputs[0]->shape[0];
     for (int64_t box = 0; box < shape[0]; box++) {
         if (images[box] < 0 || images[box] >= image_count)
-            return status_error(TVMB_INVALID_ARGUMENT,
-                                "box %" PRId64 " is in image %" PRId64 ", but there are %" PRId64,
-                                box, images[box], image_count);
+            return fault_no_image(box, images[box], image_count);
     }
     const int64_t typical_pixels = 16;
     region_job job = {regions_of(call), call->outputs[0]->data, tvmb_scratch(context)};

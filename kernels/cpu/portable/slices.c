@@ -3,8 +3,7 @@
 
 #include "kernels/base/integer.h"
 #include "kernels/base/view.h"
-
-#include <inttypes.h>
+#include "kernels/ops/faults.h"
 
 /* Where an axis stands in a list, or -1. */
 static int find_axis(const int_list *axes, int64_t axis)
@@ -167,13 +166,5 @@ bool slicing_locate(const slicing *plan, const tvmb_view *indices, int64_t begin
 tvmb_status slicing_error(const piece_run *run)
 {
     const indexed_axis *along = run->stray_axis;
-    if (along->window > 1)
-        return status_error(TVMB_INVALID_ARGUMENT,
-                            "index %" PRId64 " is out of range for a window of %" PRId64
-                            " on axis %" PRId64 ", whose size is %" PRId64,
-                            run->stray_index, along->window, along->axis, along->size);
-    return status_error(TVMB_INVALID_ARGUMENT,
-                        "index %" PRId64 " is out of range for axis %" PRId64
-                        ", whose size is %" PRId64,
-                        run->stray_index, along->axis, along->size);
+    return fault_stray_index(run->stray_index, along->axis, along->size, along->window);
 }
