@@ -15,6 +15,7 @@ vector_sources = files(
     'integer_rows.c',
     'integer_tile.c',
     'loops.c',
+    'map_codes.c',
     'matmul.c',
     'matrix.c',
     'normalise.c',
