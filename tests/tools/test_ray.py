@@ -255,7 +255,6 @@ def test_minilm_on_two_workers_or_replicas_equals_one_process(ray, tmp_path):
 
     def assert_as_alone(rows):
         found = [row["embedding"] for row in rows]
-        print("DIFF", np.abs(np.array(found) - expected[: len(rows)]).max())
         np.testing.assert_allclose(found, expected[: len(rows)], rtol=0, atol=1e-5)
 
     texts, executable = sentences(COUNT), tvmb.compile(models.path("minilm"))
