@@ -189,6 +189,13 @@ def test_python_arithmetic_on_run_time_numbers():
     )
 
 
+def test_a_logarithm_counts_the_digits_of_a_power_of_ten():
+    def digits(n: int):
+        return int(math.log10(n)) + 1
+
+    check(digits, (999,), (1000,), (10**15,))
+
+
 def test_what_is_known_is_folded():
     class Folding(nn.Module):
         def __init__(self):

@@ -50,6 +50,18 @@ def test_narrow_floats_are_rounded_once_and_a_factor_is_not_rounded_first(dtype)
     assert_identical(aten.mul.Tensor, x / 64, 1e5)
     assert_identical(aten.mul.Tensor, x, torch.tensor(0.1, dtype=torch.float64))
     assert_identical(aten.leaky_relu.default, x, 0.1)
+    assert_identical(aten.threshold.default, torch.tensor([0.1, 0.3], dtype=dtype), 0.1, 5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize(("base", "exponents"), [(2, range(-120, 120)), (10, range(-10, 11))])
+def test_a_logarithm_is_whole_at_a_power_and_does_not_cross_it(dtype, base, exponents):
+    powers = torch.tensor([float(base) ** n for n in exponents], dtype=dtype)
+    x = torch.stack([powers.nextafter(powers * 0), powers, powers.nextafter(powers * 2)])
+    (result,) = run_call(compile_call(getattr(aten, f"log{base}").default, given(x)), x)
+    below, at, above = result
+    assert at.tolist() == list(exponents)
+    assert ((below <= at) & (at <= above)).all()
 
 
 @pytest.mark.parametrize("operator", named(UNARY), ids=str)

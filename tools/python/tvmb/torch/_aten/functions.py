@@ -75,7 +75,7 @@ def relu6(b: Builder, x: Value) -> Value:
 
 @lowers(aten.threshold)
 def threshold(b: Builder, x: Value, limit: Scalar, value: Scalar) -> Value:
-    return b.select(x <= limit, value, x)
+    return b.select(widen(x) <= limit, value, x)
 
 
 # ---- Real functions ----
@@ -97,6 +97,16 @@ def real_function(*operators: object) -> Callable[[Formula], Formula]:
     return define
 
 
+def logarithm(x: Value, base: int) -> Value:
+    """Exact at each power of the base, and on the right side of it nearby, since programs round
+    the result to count bits or digits. A quotient of two logarithms is neither."""
+    b, y = x.builder, x.apply("log") / math.log(base)
+    whole = y.apply("round_even")
+    power = x.like(base).apply("power", whole)
+    y = b.select(x >= power, y.apply("maximum", whole), y)
+    return b.select(x <= power, y.apply("minimum", whole), y)
+
+
 def _define_native(function: str) -> None:
     @lowers(getattr(aten, function))
     def lower(b: Builder, x: Value) -> Value:
@@ -111,8 +121,8 @@ for _function in (
     _define_native(_function)
 
 real_function(aten.reciprocal)(lambda x: 1 / x)
-real_function(aten.log2)(lambda x: x.apply("log") / math.log(2))
-real_function(aten.log10)(lambda x: x.apply("log") / math.log(10))
+real_function(aten.log2)(lambda x: logarithm(x, 2))
+real_function(aten.log10)(lambda x: logarithm(x, 10))
 real_function(aten.exp2)(lambda x: x.like(2).apply("power", x))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from tvmb.torch._aten.functions import logarithm
 from tvmb.torch._aten.scalars import number_of
 from tvmb.torch._operands import scalar_dtype
 from tvmb.torch._script.aliasing import Cell
@@ -40,7 +41,6 @@ _REAL = {
     "fmod": "remainder",
     "round": "round_even",
 }
-_BASES = {"log2": 2, "log10": 10}
 
 
 def _as_declared(state: State, number: Scalar) -> Scalar:
@@ -82,8 +82,8 @@ def _real_function(state: State, name: str, numbers: list[Scalar]) -> Scalar:
     match name, others:
         case "log", [base]:
             return Number(x.apply("log") / base.apply("log"))
-        case "log2" | "log10", []:
-            return Number(x.apply("log") / math.log(_BASES[name]))
+        case "log10", []:
+            return Number(logarithm(x, 10))
         case "isnan", []:
             return Number(x.apply("not_equal", x))
         case "isinf" | "isfinite", []:
