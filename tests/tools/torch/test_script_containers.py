@@ -3,6 +3,7 @@
 import io
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 import torch
 from script_checks import Compiled, assert_same, check, random
@@ -10,6 +11,8 @@ from torch import Tensor, nn
 
 import tvmb
 from tvmb.torch import from_script
+from tvmb.torch._builder import DTYPES
+from tvmb.torch._table import DTYPE_NUMBERS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*deprecated")
 
@@ -207,6 +210,24 @@ def test_state_between_calls_is_refused(how, name):
 
 def scale(x, y, factor: float = 2.0, dim: int = 0):
     return (x + y).sum(dim) * factor
+
+
+def test_a_size_may_be_numpys_and_must_be_a_number_or_a_name():
+    example = random(3), random(3)
+    compiled = Compiled(scale, *example, shapes={"x": np.array([3])})
+    assert "x: float32[3]" in str(compiled.executable.functions["main"])
+    with pytest.raises(tvmb.Error, match="a size is a number or a name, not None"):
+        Compiled(scale, *example, shapes={"x": [None]})
+
+
+def test_a_bound_dtype_is_numbered_as_in_pytorch_or_refused():
+    def convert(x, dtype: torch.dtype):
+        return x.to(dtype)
+
+    for dtype in DTYPES:
+        assert DTYPE_NUMBERS[dtype] == torch.ops.prim.dtype(torch.empty(0, dtype=dtype))
+    with pytest.raises(tvmb.Error, match="complex64 is not supported"):
+        Compiled(convert, random(3), bind={"dtype": torch.complex64})
 
 
 def test_shapes_and_bind_shape_the_signature():

@@ -26,10 +26,12 @@ COMPLEX_LOWERINGS: dict[object, Lowering] = {}
 _PLACEMENT = frozenset(("layout", "device", "pin_memory", "memory_format", "non_blocking"))
 
 # A schema's defaults, and TorchScript, give a dtype by its number in c10::ScalarType.
-_NUMBERED_DTYPES = {
+NUMBERED_DTYPES = {
     **dict(enumerate((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64))),
     **{5: torch.float16, 6: torch.float32, 7: torch.float64, 11: torch.bool, 15: torch.bfloat16},
+    **{27: torch.uint16, 28: torch.uint32, 29: torch.uint64},
 }
+DTYPE_NUMBERS = {dtype: number for number, dtype in NUMBERED_DTYPES.items()}
 
 
 def _key(target: object) -> object:
@@ -70,9 +72,9 @@ def _by_schema(
     for index, formal in enumerate(operator._schema.arguments):
         given = args[index] if index < len(args) else kwargs.get(formal.name, formal.default_value)
         if isinstance(given, int) and "ScalarType" in str(formal.real_type):
-            if given not in _NUMBERED_DTYPES:
+            if given not in NUMBERED_DTYPES:
                 raise unsupported(f"the dtype numbered {given}")
-            given = _NUMBERED_DTYPES[given]
+            given = NUMBERED_DTYPES[given]
         if not formal.kwarg_only:
             positional.append(given)
         elif formal.name not in _PLACEMENT:

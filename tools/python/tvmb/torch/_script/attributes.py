@@ -9,8 +9,8 @@ import torch
 from tvmb._error import Error
 from tvmb.torch._script.aliasing import Cell
 from tvmb.torch._script.forms import Attributes
-from tvmb.torch._script.queries import dtype_codes
 from tvmb.torch._script.state import State, Tensor, Unusable
+from tvmb.torch._table import DTYPE_NUMBERS
 
 _ABSENT = object()
 
@@ -65,7 +65,7 @@ class Importer:
                     f"{path} is of the type {type(value).__name__}, which is not supported"
                 )
             case torch.dtype():
-                return dtype_codes()[value]
+                return DTYPE_NUMBERS.get(value, Unusable(f"{path}: {value} is not supported"))
             case torch.Tensor():
                 return self._tensor(value, path)
             case tuple():

@@ -1,6 +1,6 @@
 """Calling a functional ATen operator on the program's values, through the table of lowerings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,31 +12,29 @@ from tvmb.torch._script.control import is_run_time
 from tvmb.torch._script.decompose import lower_by_decomposition
 from tvmb.torch._script.forms import Maybe, OneOf, RunList
 from tvmb.torch._script.lists import is_number
-from tvmb.torch._script.queries import dtype_codes
 from tvmb.torch._script.state import ComplexTensor, State, Tensor, usable
-from tvmb.torch._table import is_lowered, lower_call
+from tvmb.torch._table import NUMBERED_DTYPES, is_lowered, lower_call
 from tvmb.torch._values import unsupported
 
-# In the order of the integers that TorchScript holds them as.
-MEMORY_FORMATS = (
-    torch.contiguous_format,
-    torch.preserve_format,
-    torch.channels_last,
-    torch.channels_last_3d,
-)
+# By the integers that TorchScript holds them as.
+_ENUMERATIONS: dict[str, Mapping[int, object]] = {
+    "ScalarType": NUMBERED_DTYPES,
+    "MemoryFormat": {
+        0: torch.contiguous_format,
+        1: torch.preserve_format,
+        2: torch.channels_last,
+        3: torch.channels_last_3d,
+    },
+    "Layout": {0: torch.strided},
+}
 
 
 def _enumerated(kind: str, code: Any) -> object:
     if is_run_time(code):
         raise unsupported(f"a {kind} that only a run can tell")
-    kinds: dict[str, dict[int, object]] = {
-        "ScalarType": {number: dtype for dtype, number in dtype_codes().items()},
-        "MemoryFormat": dict(enumerate(MEMORY_FORMATS)),
-        "Layout": {0: torch.strided},
-    }
-    if code not in kinds[kind]:
+    if code not in _ENUMERATIONS[kind]:
         raise unsupported(f"the {kind} numbered {code}")
-    return kinds[kind][code]
+    return _ENUMERATIONS[kind][code]
 
 
 def plain(state: State, value: Any) -> Any:
@@ -54,7 +52,7 @@ def _argument(formal: Any, value: Any) -> Any:
     kind = str(formal.real_type).removeprefix("Optional[").removesuffix("]")
     if formal.name == "dtype":  # TorchScript's own overloads declare it as an int
         kind = "ScalarType"
-    if kind in ("ScalarType", "MemoryFormat", "Layout") and value is not None:
+    if kind in _ENUMERATIONS and value is not None:
         return _enumerated(kind, value)
     return value
 

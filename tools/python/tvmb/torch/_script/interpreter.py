@@ -7,6 +7,7 @@ from typing import Any
 
 from tvmb._error import Error
 from tvmb.torch._script import containers, lists
+from tvmb.torch._script import queries as queries  # fills its part of the table of handlers
 from tvmb.torch._script.aliasing import Cell
 from tvmb.torch._script.attributes import Importer
 from tvmb.torch._script.control import Trip, both, branch, compute, is_run_time, loop

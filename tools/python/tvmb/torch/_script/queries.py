@@ -2,26 +2,19 @@
 the CPU."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import torch
 
-from tvmb.torch._builder import DTYPES
 from tvmb.torch._operands import axis_of
 from tvmb.torch._script.aliasing import Cell
 from tvmb.torch._script.handlers import handles
 from tvmb.torch._script.lists import new_list
 from tvmb.torch._script.state import ComplexTensor, State, Tensor
+from tvmb.torch._table import DTYPE_NUMBERS
 from tvmb.torch._values import Size, product, unsupported
 
 _LAYOUTS = ("cuda", "xla", "xpu", "mps", "meta", "sparse", "sparse_csr", "mkldnn", "quantized")
-
-
-@cache
-def dtype_codes() -> dict[torch.dtype, int]:
-    """TorchScript holds a dtype as an integer."""
-    return {dtype: torch.ops.prim.dtype(torch.empty(0, dtype=dtype)) for dtype in DTYPES}
 
 
 def _define_query(answer: Callable[[Tensor], Any], *kinds: str) -> None:
@@ -35,7 +28,7 @@ def _define_fixed(answer: object, *kinds: str) -> None:
 _define_query(lambda x: x.rank, "aten::dim")
 _define_query(lambda x: product(x.shape), "aten::numel", "aten::sym_numel")
 _define_query(lambda x: x.shape[axis_of(0, x.rank)], "aten::len")
-_define_query(lambda x: dtype_codes()[x.dtype], "prim::dtype")
+_define_query(lambda x: DTYPE_NUMBERS[x.dtype], "prim::dtype")
 _define_query(lambda x: x.dtype.is_floating_point, "aten::is_floating_point")
 _define_query(lambda x: x.dtype.is_signed, "aten::is_signed")
 _define_query(lambda x: x.dtype.itemsize, "aten::element_size", "prim::itemsize")

@@ -5,6 +5,7 @@ from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from tvmb._error import Error
@@ -24,8 +25,8 @@ from tvmb.torch._operands import as_tensor, scalar_dtype
 from tvmb.torch._script.aliasing import Analysis, Cell
 from tvmb.torch._script.forms import Attributes, Maybe, Message, NumberForm, OneOf, RunList
 from tvmb.torch._script.lists import as_vector, is_number
-from tvmb.torch._script.queries import dtype_codes
 from tvmb.torch._script.state import ComplexTensor, RetryError, State, Tensor, usable
+from tvmb.torch._table import DTYPE_NUMBERS
 from tvmb.torch._values import Size, Value, unsupported
 
 _CONVERSIONS: dict[str, tuple[Any, Any]] = {
@@ -123,7 +124,6 @@ class Signature:
         self._shapes = shapes
         self._symbols: dict[str, Size] = {}
         self._tensors: dict[str, Tensor] = {}
-        self._containers: list[Cell] = []
         slots = map_leaves(dict(examples), lambda leaf: Slot() if _is_input(leaf) else leaf)
         self._arguments, names = name_inputs(slots)
         self._names = iter(names)
@@ -137,7 +137,7 @@ class Signature:
             return (
                 self._input(next(self._names), example)
                 if _is_input(example)
-                else constant_of(name, example)
+                else _constant_of(name, example)
             )
         values = [self._argument(name, item) for item in items.values()]
         if isinstance(example, tuple):
@@ -172,7 +172,9 @@ class Signature:
 
     def _size(self, declared: int | str, example: int) -> Size:
         state = self._state
-        if isinstance(declared, int) or declared.isdigit():
+        if not isinstance(declared, str | int | np.integer):
+            raise Error(f"a size is a number or a name, not {declared!r}")
+        if not isinstance(declared, str) or declared.isdigit():
             return int(declared)
         if declared in state.lessons.sizes:
             return state.lessons.sizes[declared]
@@ -243,10 +245,10 @@ class Signature:
         return True
 
 
-def constant_of(name: str, value: Any) -> Any:
+def _constant_of(name: str, value: Any) -> Any:
     """An argument that is no tensor, number or container, as TorchScript holds it."""
-    if isinstance(value, torch.dtype) and value in dtype_codes():
-        return dtype_codes()[value]
+    if isinstance(value, torch.dtype) and value in DTYPE_NUMBERS:
+        return DTYPE_NUMBERS[value]
     if value is not None and not isinstance(value, str | torch.device):
         raise unsupported(f'argument "{name}": a {type(value).__name__}')
     return value
