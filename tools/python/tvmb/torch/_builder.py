@@ -164,6 +164,10 @@ class Builder:
         code = get_args(Relation).index(relation)
         _core.builder_check(self._handle, code, _dim_handle(left), _dim_handle(right), message)
 
+    def require(self, condition: Value, message: str) -> None:
+        """Makes a run fail unless every element is true."""
+        self.check(self.read(condition.reduce("min", range(condition.rank))), "equal", 1, message)
+
     # ---- Branches and loops ----
 
     def _region(self, fill: Callable[..., Iterable[Carried]]) -> "_core._Region":

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
+from tvmb.torch._aten.random import BAD_WEIGHTS
 from tvmb.torch._decompositions import basic_decompositions
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -64,7 +65,7 @@ def _multinomial(
     if generator is not None or (replacement and count != 1):
         return NotImplemented
     valid = ((weights >= 0) & weights.isfinite()).all() & (weights.sum(-1) > 0).all()
-    aten._assert_async.msg(valid, "the weights of a multinomial must be at least 0, and not all 0")
+    aten._assert_async.msg(valid, BAD_WEIGHTS)
     return (weights / aten.exponential.default(weights)).topk(count).indices
 
 

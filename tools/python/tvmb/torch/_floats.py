@@ -13,6 +13,8 @@ from torch._dynamo.symbolic_convert import InstructionTranslator, TensorifyState
 from torch._guards import GuardSource, Source
 from torch.fx import GraphModule
 
+from tvmb.torch._traced import placeholders
+
 
 def _has_changed(source: Source) -> bool:
     tracer = InstructionTranslator.current_tx()
@@ -28,7 +30,7 @@ def model_floats_fixed(captured: GraphModule) -> Iterator[None]:
     A function's own arguments stay inputs, and so does a float that has been seen to change.
     """
     restarts = False
-    for node in captured.graph.find_nodes(op="placeholder"):
+    for node in placeholders(captured):
         argument = node.meta.get("grapharg")
         number = getattr(node.meta.get("example_value"), "item_memo", None)
         if number is None or argument is None or not argument.pass_arg_as_tensor:

@@ -1,9 +1,9 @@
 """Lowering a functional FX graph of ATen operators, node by node."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
@@ -13,9 +13,8 @@ from tvmb._error import Error
 from tvmb.torch._builder import Builder
 from tvmb.torch._expressions import evaluate, expression_of
 from tvmb.torch._table import is_lowered, lower_call
+from tvmb.torch._traced import placeholders
 from tvmb.torch._values import Dim, Size, Value
-
-Observer: TypeAlias = Callable[[Node, Any], None]
 
 # These ask how PyTorch stores a tensor, which only the trace can say.
 LAYOUT_QUERIES = (
@@ -114,15 +113,10 @@ class _Walk:
         return value if shape == value.shape else value.reshape(shape)
 
 
-def lower_graph(
-    b: Builder, graph: GraphModule, inputs: Sequence[Any], observe: Observer | None = None
-) -> Any:
-    """Builds the graph on one input for each placeholder, and returns what it does.
-
-    `observe` sees each call's result.
-    """
+def lower_graph(b: Builder, graph: GraphModule, inputs: Sequence[Any]) -> Any:
+    """Builds the graph on one input for each placeholder, and returns what it does."""
     walk = _Walk(b, graph)
-    given = dict(zip(graph.graph.find_nodes(op="placeholder"), inputs, strict=True))
+    given = dict(zip(placeholders(graph), inputs, strict=True))
     for node in graph.graph.nodes:
         if node.op == "placeholder":
             walk.values[node] = walk.reconcile(node, given[node])
@@ -130,6 +124,4 @@ def lower_graph(
             walk.values[node] = walk.attribute(node)
         elif node.op != "output":
             walk.values[node] = walk.reconcile(node, walk.call(node))
-            if observe:
-                observe(node, walk.values[node])
     return walk.evaluate(graph.graph.output_node().args[0])

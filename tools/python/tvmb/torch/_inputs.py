@@ -75,8 +75,7 @@ class Inputs:
 
     def check(self, condition: Any, message: str) -> None:
         """Makes a run fail unless a SymPy condition holds."""
-        holds = as_tensor(self.b, self.evaluate(condition), torch.bool)
-        self.b.check(self.b.read(holds), "equal", 1, message)
+        self.b.require(as_tensor(self.b, self.evaluate(condition), torch.bool), message)
 
     def check_ranges(self, ranges: Mapping[Any, "ValueRanges[Any]"]) -> None:
         """Takes a program's `range_constraints` or a ShapeEnv's `var_to_range`."""

@@ -30,7 +30,7 @@ def is_scripted(model: object) -> bool:
     return isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction | torch.ScriptMethod)
 
 
-def as_arguments(args: Any) -> tuple[Any, ...]:
+def _as_arguments(args: Any) -> tuple[Any, ...]:
     return () if args is None else tuple(args) if isinstance(args, tuple | list) else (args,)
 
 
@@ -83,7 +83,7 @@ def export(
     """Takes a module or a function."""
     model = getattr(model, "_orig_mod", model)  # as it was before torch.compile
     module = model if isinstance(model, torch.nn.Module) else _Function(model)
-    args, named = as_arguments(args), dict(kwargs or {})
+    args, named = _as_arguments(args), dict(kwargs or {})
     if isinstance(dynamic_shapes, torch.export.ShapesCollection):  # which knows tensors by identity
         dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, named)
     args, named = _distinct((args, named))
@@ -114,5 +114,5 @@ def from_torch(
     if is_scripted(model):
         if dynamic_shapes is not None:
             raise TypeError("TorchScript takes no dynamic_shapes, since all its sizes are symbolic")
-        return from_script(model, as_arguments(args), kwargs)
+        return from_script(model, _as_arguments(args), kwargs)
     return from_exported(export(model, args, kwargs, dynamic_shapes))

@@ -74,6 +74,11 @@ def axes_of(dims: int | Iterable[int], rank: int) -> list[int]:
     return axes if rank else []
 
 
+def from_start(b: Builder, index: Size, size: Size) -> Size:
+    """A negative index counts from the end."""
+    return b.formula("select(less(a, 0), a + b, a)", index, size)
+
+
 def floating_dtype(dtype: torch.dtype) -> torch.dtype:
     """What a function of real numbers, such as the sine, gives for operands of this dtype."""
     return dtype if dtype.is_floating_point else torch.get_default_dtype()

@@ -34,8 +34,7 @@ def _check_offsets(offsets: Value, length: Size) -> None:
     bounds = b.op("concat", offsets, b.full([1], length, offsets.dtype), axis=0)
     backward = bounds.slice(0, 1, offsets.count()) < offsets
     misplaced = backward | (b.iota(offsets.count()) < 1) & (offsets.apply("not_equal", 0))
-    complaint = "the offsets must rise from 0, and end within the indices"
-    b.check(b.read(misplaced.reduce("max", [0])), "equal", 0, complaint)
+    b.require(~misplaced, "the offsets must rise from 0, and end within the indices")
 
 
 @lowers(aten._embedding_bag, aten._embedding_bag_forward_only)

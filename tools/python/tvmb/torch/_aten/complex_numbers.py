@@ -1,6 +1,7 @@
 """Complex tensors within a graph, such as a spectrum or a rotary embedding.
 
-No dtype of ours is complex, so none can be an input, a weight or an output.
+No dtype of ours is complex, so none can be a function's input, constant or output. torch.compile
+passes them in and out as pairs.
 """
 
 from collections.abc import Sequence

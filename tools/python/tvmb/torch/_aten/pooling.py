@@ -53,7 +53,7 @@ def _find_maxima(x: Value, maxima: Value, positions: Value, rank: int) -> Value:
     taps = b.op("take", planes, positions, axis=1, bounds="skip")
     found = taps.apply("equal", maxima.reshape([*taps.shape[:2], 1]))
     first = b.select(found, positions, planes.shape[1]).reduce("min", [2])
-    last_nan = b.select(taps.apply("not_equal", taps), positions, -1).reduce("max", [2])
+    last_nan = b.select(taps.is_nan(), positions, -1).reduce("max", [2])
     return b.select(last_nan < 0, first, last_nan).reshape(maxima.shape)
 
 

@@ -16,6 +16,8 @@ from tvmb.torch._values import Operand, Scalar, Size, Value, unsupported
 
 aten = torch.ops.aten
 
+BAD_WEIGHTS = "the weights of a multinomial must be at least 0, and not all 0"
+
 
 def draw(
     b: Builder,
@@ -125,8 +127,7 @@ def multinomial(
     """A race: each category waits an exponential time at the rate of its weight."""
     rates, last = weights.cast(torch.float64), weights.rank - 1
     valid = (rates >= 0).reduce("min", [last]) & (rates.reduce("sum", [last]) > 0)
-    message = "the weights of a multinomial must be at least 0, and not all 0"
-    b.check(b.read(valid.reduce("min", range(last))), "equal", 1, message)
+    b.require(valid, BAD_WEIGHTS)
     if replacement:
         rates = rates.unsqueeze(last).broadcast([*rates.shape[:last], count, rates.shape[last]])
     speeds = rates / exponential(b, rates, 1, generator=generator)

@@ -109,7 +109,7 @@ def nms(b: Builder, boxes: Value, scores: Value, overlap: Scalar) -> Value:
     """A score of NaN is the best."""
     if torch.float64 in (boxes.dtype, scores.dtype):
         raise unsupported("nms in float64")
-    scores = b.select(scores.apply("equal", scores), widen(scores), math.inf)
+    scores = b.select(scores.is_nan(), math.inf, widen(scores))
     kept = b.op(
         "suppress",
         widen(boxes).unsqueeze(0),

@@ -126,7 +126,7 @@ def numel(b: Builder, x: Value) -> Size:
 
 @lowers(aten._assert_scalar, aten._assert_async.msg)
 def assert_true(b: Builder, condition: Value | Scalar, message: str) -> None:
-    b.check(b.read(as_tensor(b, condition, torch.bool)), "equal", 1, message)
+    b.require(as_tensor(b, condition, torch.bool), message)
 
 
 @lowers(aten.sym_constrain_range, aten.sym_constrain_range_for_size)

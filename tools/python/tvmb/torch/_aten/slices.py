@@ -6,17 +6,13 @@ from itertools import accumulate
 import torch
 
 from tvmb.torch._builder import LARGEST_SIZE, Builder
-from tvmb.torch._operands import along, axis_of, convert, with_an_axis
+from tvmb.torch._operands import along, axis_of, convert, from_start, with_an_axis
 from tvmb.torch._table import lowers
 from tvmb.torch._values import Size, Value
 
 aten = torch.ops.aten
 
 # ---- Slices ----
-
-
-def _from_start(b: Builder, index: Size, size: Size) -> Size:
-    return b.formula("select(less(a, 0), a + b, a)", index, size)
 
 
 def _bound(b: Builder, index: Size, size: Size) -> Size:
@@ -41,7 +37,7 @@ def _position(b: Builder, index: Size, size: Size) -> Size:
     named = f"index {index}" if isinstance(index, int) else "an index"
     b.check(-size, "at_most", index, f"{named} is out of range")
     b.check(index, "at_most", size - 1, f"{named} is out of range")
-    return _from_start(b, index, size)
+    return from_start(b, index, size)
 
 
 @lowers(aten.slice.Tensor, aten.slice_copy.Tensor)
@@ -55,7 +51,7 @@ def slice_(
 @lowers(aten.narrow, aten.narrow_copy)
 def narrow(b: Builder, x: Value, dim: int, start: Size, length: Size) -> Value:
     axis = axis_of(dim, x.rank)
-    return x.slice(axis, _from_start(b, start, x.shape[axis]), length)
+    return x.slice(axis, from_start(b, start, x.shape[axis]), length)
 
 
 @lowers(aten.select.int, aten.select_copy.int)
@@ -149,11 +145,8 @@ def _diagonal_span(
     top, left = max(-offset, 0), max(offset, 0)
     count = b.formula("max(min(a, b), 0)", rows - top, columns - left)
     first = b.formula("min(a, b)", top * columns + left, rows * columns)
-    return [*(axis for axis in range(x.rank) if axis not in axes), *axes], (
-        first,
-        count,
-        columns + 1,
-    )
+    others = [axis for axis in range(x.rank) if axis not in axes]
+    return [*others, *axes], (first, count, columns + 1)
 
 
 @lowers(aten.diagonal, aten.diagonal_copy)

@@ -19,11 +19,6 @@ from tvmb.torch._values import Size, Value, tensor_of
 CHUNK_TOKENS = 256
 
 
-def _require(condition: Value, message: str) -> None:
-    b = condition.builder
-    b.check(b.read(condition.reduce("min", range(condition.rank))), "equal", 1, message)
-
-
 class _Signature:
     """Declares the inputs of "main", and notes the value of each that a call may leave out."""
 
@@ -68,12 +63,13 @@ class _Signature:
             name: torch.tensor(x, dtype=torch.float32 if isinstance(x, float) else torch.int64)
             for name, x in defaults.items()
         }
-        given = {name: self.b.input(name, self.defaults[name].dtype, []) for name in defaults}
+        b = self.b
+        given = {name: b.input(name, self.defaults[name].dtype, []) for name in defaults}
         for name in ("min_new_tokens", "temperature", "top_k"):
-            _require(given[name] >= 0, f'"{name}" must be at least 0')
+            b.require(given[name] >= 0, f'"{name}" must be at least 0')
         for name in ("top_p", "min_p"):
-            _require((given[name] >= 0) & (given[name] <= 1), f'"{name}" must be from 0 to 1')
-        _require(given["repetition_penalty"] > 0, '"repetition_penalty" must be over 0')
+            b.require((given[name] >= 0) & (given[name] <= 1), f'"{name}" must be from 0 to 1')
+        b.require(given["repetition_penalty"] > 0, '"repetition_penalty" must be over 0')
         return given
 
     def add_defaults(self) -> None:
@@ -99,7 +95,7 @@ class _Generation:
             self.prompt = signature.tokens("input_ids", "length", rules.context)
             self.mask = signature.mask(self.prompt.shape[1])
             last = self.mask.slice(1, self.prompt.shape[1] - 1, 1)
-            _require(last > 0, '"attention_mask" hides a last token; pad prompts on the left')
+            b.require(last > 0, '"attention_mask" hides a last token; pad prompts on the left')
         settings = signature.settings(rules.defaults)
         self.end = self._end(settings["max_new_tokens"])
         self.chooser = Chooser(rules, settings, self.mask, self.end)
@@ -120,7 +116,7 @@ class _Generation:
         """The length that sequences may reach."""
         b, rules, start = self.b, self.rules, self.prompt.shape[1]
         least = UP_TO_MAX_LENGTH if rules.max_length else 0
-        _require(max_new_tokens >= least, f'"max_new_tokens" must be at least {least}')
+        b.require(max_new_tokens >= least, f'"max_new_tokens" must be at least {least}')
         end = max_new_tokens.apply("minimum", LARGEST_SIZE) + start
         end = b.select(max_new_tokens < 0, rules.max_length, end)
         return b.read(end.apply("minimum", rules.context or LARGEST_SIZE))

@@ -182,7 +182,7 @@ def cast(state: State, value: Any) -> Any:
 @handles(object, "aten::_unwrap_optional")
 def unwrap(state: State, value: Any) -> Any:
     if isinstance(value, Maybe):
-        state.b.check(state.b.read(value.present), "equal", 1, "a value is None")
+        state.b.require(value.present, "a value is None")
     return cast(state, value)
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from tvmb.torch._operands import axis_of
+from tvmb.torch._builder import LARGEST_SIZE
+from tvmb.torch._operands import axis_of, from_start
 from tvmb.torch._script.aliasing import Cell
 from tvmb.torch._script.control import both, compute, is_run_time, repeat, require
 from tvmb.torch._script.forms import ListForm, RunList, describe, list_of
@@ -42,7 +43,7 @@ def _length(state: State, content: Any) -> Size:
 
 def _position(state: State, content: Any, index: Size) -> Size:
     count = _length(state, content)
-    position = state.b.formula("select(less(a, 0), a + b, a)", index, count)
+    position = from_start(state.b, index, count)
     inside = state.b.formula("less(-1, a) * less(a, b)", position, count)
     require(state, inside, "IndexError: list index out of range")
     return position
@@ -50,8 +51,13 @@ def _position(state: State, content: Any, index: Size) -> Size:
 
 def _bounded(state: State, index: Size, count: Size, low: int = 0) -> Size:
     """As a bound of a slice. `low` is -1 for one that runs backward."""
-    index = max(index, -(2**48)) if isinstance(index, int) else index
+    index = max(index, -LARGEST_SIZE) if isinstance(index, int) else index
     return state.b.formula("min(max(select(less(a, 0), a + b, a), c), b + c)", index, count, low)
+
+
+def range_length(state: State, start: Size, end: Size, step: Size) -> Size:
+    require(state, step, "ValueError: the step of a range or a slice is 0")
+    return state.b.formula("max(-((a - b) // c), 0)", start, end, step)
 
 
 def _from_items(state: State, content: RunList, values: Iterable[Value]) -> Any:
@@ -167,7 +173,7 @@ def slice_(state: State, items: Cell, start: Size | None, end: Size | None, step
         default if given is None else _bounded(state, given, count, low)
         for given, default in zip((start, end), ends, strict=True)
     )
-    taken = state.b.formula("max(-((a - b) // c), 0)", first, last, step)
+    taken = range_length(state, first, last, step)
     return collect(state, taken, lambda index: item_of(state, content, first + index * step))
 
 

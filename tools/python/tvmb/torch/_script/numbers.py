@@ -12,10 +12,10 @@ from tvmb.torch._operands import scalar_dtype
 from tvmb.torch._script.aliasing import Cell
 from tvmb.torch._script.control import both, compute, is_run_time, require
 from tvmb.torch._script.handlers import handles
-from tvmb.torch._script.lists import collect, is_number, new_list
+from tvmb.torch._script.lists import collect, is_number, new_list, range_length
 from tvmb.torch._script.program import NUMBER_DTYPES
 from tvmb.torch._script.state import RaisedError, State, Tensor, usable
-from tvmb.torch._values import Number, Scalar, Size, Value, unsupported
+from tvmb.torch._values import Number, Scalar, Value, unsupported
 
 _CONVERSIONS = ("Bool", "Int", "Float", "IntImplicit", "FloatImplicit", "ScalarImplicit")
 
@@ -72,11 +72,6 @@ def to_list(state: State, tensor: Tensor, rank: int, kind: int) -> Any:
     return nested(state.read(tensor).cast((torch.int64, torch.float64, torch.bool)[kind]))
 
 
-def _range_length(state: State, start: Size, end: Size, step: Size) -> Size:
-    require(state, step, "ValueError: the step of a range is 0")
-    return state.b.formula("max(-((a - b) // c), 0)", start, end, step)
-
-
 def _real_function(state: State, name: str, numbers: list[Scalar]) -> Scalar:
     x, *others = (state.b.scalar(number, torch.float64) for number in numbers)
     match name, others:
@@ -85,7 +80,7 @@ def _real_function(state: State, name: str, numbers: list[Scalar]) -> Scalar:
         case "log10", []:
             return Number(logarithm(x, 10))
         case "isnan", []:
-            return Number(x.apply("not_equal", x))
+            return Number(x.is_nan())
         case "isinf" | "isfinite", []:
             return Number(x.apply("abs").apply("equal" if name == "isinf" else "less", math.inf))
     if name not in _REAL or (name == "round" and others):
@@ -96,7 +91,7 @@ def _real_function(state: State, name: str, numbers: list[Scalar]) -> Scalar:
 def _on_numbers(state: State, name: str, numbers: list[Any]) -> Any:
     match name:
         case "__range_length":
-            return _range_length(state, *numbers)
+            return range_length(state, *numbers)
         case "__derive_index":
             return numbers[1] + numbers[0] * numbers[2]
         case "__and__" if state.node.result_kind == "BoolType":

@@ -195,7 +195,7 @@ class Signature:
         state, declared = self._state, _without_none(declared)
         if isinstance(value, Maybe):
             message = "the result is None, but a compiled function always gives the same outputs"
-            state.b.check(state.b.read(value.present), "equal", 1, message)
+            state.b.require(value.present, message)
             value = value.value
         value = state.load(value) if isinstance(value, Cell) else usable(value)
         match value:

@@ -115,7 +115,7 @@ def permute(state: State, operator: OpOverload, tensor: Tensor, others: dict[str
     made = View(
         lambda x: x.transpose(order),
         lambda _, part: part.transpose(back),
-        order == back == sorted(order),
+        keeps_dense=order == sorted(order),
     )
     return state.view(tensor, made)
 
@@ -225,7 +225,7 @@ def _part(
     return state.view(tensor, made)
 
 
-def select_along(state: State, tensor: Tensor, dim: int, index: Size) -> Tensor:
+def _select_along(state: State, tensor: Tensor, dim: int, index: Size) -> Tensor:
     return _part(state, tensor, (aten.select.int, aten.select_scatter.default), dim, index)
 
 
@@ -235,7 +235,7 @@ def _slice_along(state: State, tensor: Tensor, *where: Any) -> Tensor:
 
 @_views("select")
 def select(state: State, operator: OpOverload, tensor: Tensor, others: dict[str, Any]) -> Tensor:
-    return select_along(state, tensor, others["dim"], others["index"])
+    return _select_along(state, tensor, others["dim"], others["index"])
 
 
 @_views("slice")
@@ -247,7 +247,7 @@ def slice_(state: State, operator: OpOverload, tensor: Tensor, others: dict[str,
 def unbind(state: State, operator: OpOverload, tensor: Tensor, others: dict[str, Any]) -> Any:
     dim = others["dim"]
     count = _piece_count(state, tensor.shape[axis_of(dim, tensor.rank)])
-    return collect(state, count, lambda index: select_along(state, tensor, dim, index))
+    return collect(state, count, lambda index: _select_along(state, tensor, dim, index))
 
 
 def _piece_count(state: State, count: Size) -> Size:
