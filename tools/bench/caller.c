@@ -130,7 +130,8 @@ int main(int count, char **arguments)
     tvmb_executable *model;
     check(tvmb_executable_load(arguments[MODEL], NULL, &model));
     model_call call = {.input_count = (size_t)count - INPUTS};
-    tvmb_vm_options options = {sizeof options, NULL, (int)strtol(arguments[THREADS], NULL, 10)};
+    tvmb_vm_options options = {.size = sizeof options,
+                               .threads = (int)strtol(arguments[THREADS], NULL, 10)};
     check(tvmb_vm_create(model, &options, &call.vm));
     for (size_t i = 0; i < call.input_count; i++) {
         const tvmb_parameter *parameter = tvmb_executable_input(model, "main", i);

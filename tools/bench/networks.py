@@ -11,14 +11,16 @@ import torch
 from torch import Tensor, nn
 
 
-def calibrate_batch_norms(model: nn.Module, images: Tensor) -> None:
+def calibrated(model: nn.Module, batch: int = 4) -> nn.Module:
     """Gives each batch norm of an untrained model a scale, a shift and its input's statistics."""
+    images = torch.randn(batch, 3, 224, 224)
     for module in model.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.momentum = 1.0
             nn.init.uniform_(module.weight, 0.5, 1.5)
             nn.init.normal_(module.bias, 0.0, 0.2)
     model.train()(images)
+    return model
 
 
 def pretrained(kind: str, repository: str) -> Any:
@@ -87,11 +89,6 @@ class UNet(nn.Module):
         for widen, block in zip(self.widen, self.up, strict=True):
             x = block(torch.cat([widen(x), skips.pop()], dim=1))
         return self.head(x)
-
-
-def calibrated(model: nn.Module, batch: int = 4) -> nn.Module:
-    calibrate_batch_norms(model, torch.randn(batch, 3, 224, 224))
-    return model
 
 
 BUILDERS: dict[str, Callable[[], Any]] = {

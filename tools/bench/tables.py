@@ -139,8 +139,10 @@ def decoding(results: Results) -> Iterator[str]:
 
 
 def cases(results: Results, name: str, header: list[str], cells: Callable[[Any], list[str]]) -> str:
+    """A line for each case of a measurement, or for each engine if it compares those."""
     for result in measured(results, [name]):
-        lines = ([title, *cells(case)] for title, case in result["cases"].items())
+        parts = result["cases"] if "cases" in result else result["engines"]
+        lines = ([NAMES.get(key, key), *cells(part)] for key, part in parts.items())
         return table([result["title"], *header], lines)
     return ""
 
@@ -171,6 +173,15 @@ def shapes(results: Results) -> Iterator[str]:
     )
 
 
+def _served(figures: Any) -> list[str]:
+    rate = three_digits(figures["calls_per_second"])
+    return [rate, duration(figures["p50"]), duration(figures["p99"])]
+
+
+def _streamed(figures: Any) -> list[str]:
+    return [duration(figures["p50"]), duration(figures["p99.9"])]
+
+
 def embedding(results: Results) -> Iterator[str]:
     names = ["linear-c", "linear", "first-result", "minilm-compile", "minilm-load"]
     yield times(measured(results, names))
@@ -179,27 +190,8 @@ def embedding(results: Results) -> Iterator[str]:
             ["engine", "peak memory by the first result"],
             ([NAMES.get(e, e), f"{size / 1e6:.0f} MB"] for e, size in result["peak_bytes"].items()),
         )
-    for result in measured(results, ["serving"]):
-        yield table(
-            [result["title"], "calls a second", "median latency", "p99"],
-            (
-                [NAMES.get(engine, engine), *_served(figures)]
-                for engine, figures in result["engines"].items()
-            ),
-        )
-    for result in measured(results, ["real-time"]):
-        yield table(
-            [result["title"], "median latency", "p99.9"],
-            (
-                [NAMES.get(engine, engine), duration(figures["p50"]), duration(figures["p99.9"])]
-                for engine, figures in result["engines"].items()
-            ),
-        )
-
-
-def _served(figures: Any) -> list[str]:
-    rate = three_digits(figures["calls_per_second"])
-    return [rate, duration(figures["p50"]), duration(figures["p99"])]
+    yield cases(results, "serving", ["calls a second", "median latency", "p99"], _served)
+    yield cases(results, "real-time", ["median latency", "p99.9"], _streamed)
 
 
 def control_flow(results: Results) -> Iterator[str]:

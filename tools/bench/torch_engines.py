@@ -28,14 +28,13 @@ def open_torch(repository: str, backend: str, folder: Path, threads: int) -> Cal
     for cache in ("TORCHINDUCTOR_CACHE_DIR", "TVMB_CACHE_DIR"):  # so that the first call is cold
         os.environ[cache] = str(folder / backend / cache)
     import torch
-    import transformers
 
+    import networks
     import tvmb.torch  # noqa: F401  (registers the backend of a build that is not installed)
 
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
-    transformers.logging.disable_progress_bar()
-    model = transformers.AutoModel.from_pretrained(repository).eval()
+    model = networks.pretrained("AutoModel", repository).eval()
     if backend != "eager":
         options: dict[str, Any] | None = {"strict": True} if backend == "tvmb" else None
         model = torch.compile(model, backend=backend, options=options)
