@@ -28,7 +28,8 @@ package_files = [
     'py.typed',
     'ray.py',
 ]
-python.install_sources(package_files, subdir: 'tvmb')
+subdir('torch')
+python.install_sources(package_files, subdir: 'tvmb', preserve_path: true)
 python.install_sources(public_headers, subdir: 'tvmb/include/tvmb') # for building plug-ins
 
 # What a wrap has put inside the extension asks for its notice to go with it.
@@ -40,11 +41,11 @@ foreach name, found : {'jansson': jansson, 'xxhash': libxxhash}
 endforeach
 
 # The copies make a package of this build folder, for PYTHONPATH=<build>/tools/python.
-package = []
-foreach name : package_files
-    package += import('fs').copyfile(name)
-endforeach
-subdir('torch')
+# Meson's own copyfile cannot write into a subfolder.
+package = [custom_target(
+    output: 'copied', capture: true, depend_files: package_files, build_by_default: true,
+    command: ['sh', '-c', 'cd "$0" && cp -fp --parents "$@"', meson.current_source_dir(),
+              package_files, meson.current_build_dir()])]
 
 # The library's names stay private, so that another copy of it in the process cannot capture them.
 if meson.version().version_compare('>= 1.3')
