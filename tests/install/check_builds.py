@@ -20,13 +20,13 @@ KINDS = ["shared", "static"]
 
 
 def build(source, *options, **variables):
-    run("meson", "setup", "build", *OPTIONS, *options, cwd=source, **variables)
+    run("meson", "setup", "build", *options, cwd=source, **variables)
     return source / "build"
 
 
 def build_on_a_bare_machine(folder, *options):
     source = export(folder / "tvmb")
-    return build(source, *options, PKG_CONFIG_LIBDIR=folder, PKG_CONFIG_PATH="", CMAKE="false")
+    return build(source, *OPTIONS, *options, PKG_CONFIG_LIBDIR=folder, PKG_CONFIG_PATH="", CMAKE="false")
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,7 @@ def test_a_parent_project_gets_the_libraries_and_the_command_and_nothing_else(tm
     for file in (HERE / "parent/meson.build", EMBED, ENCODER):
         shutil.copy(file, tmp_path)
     export(tmp_path / "subprojects/tvmb")
-    folder = build(tmp_path, "-Doptimization=0", "-Ddebug=false")
+    folder = build(tmp_path, "-Doptimization=0", "-Ddebug=false", "-Dtvmb:cuda=disabled")
     run("ninja", "-C", folder, "model.tvmb", *KINDS)
     for kind in KINDS:
         assert run(folder / kind, folder / "model.tvmb") == EMBED_PRINTS

@@ -45,5 +45,13 @@ def test_the_runtime_needs_only_the_c_library(prefix):
     assert "-ljansson" not in prefix.flags("--static", "--libs", "tvmb")
 
 
+def test_the_command_comes_with_its_man_page_and_completion(prefix):
+    for path, flag in {
+        "man1/tvmb.1": "--man-page",
+        "bash-completion/completions/tvmb": "--bash-completion",
+    }.items():
+        assert next(prefix.folder.rglob(path)).read_text() == run(prefix.command, flag)
+
+
 def test_the_command_is_of_the_version_that_pkg_config_tells(prefix):
     assert prefix.flags("--modversion", "tvmb")[0] in run(prefix.command, "--version")
