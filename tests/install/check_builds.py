@@ -26,7 +26,9 @@ def build(source, *options, **variables):
 
 def build_on_a_bare_machine(folder, *options):
     source = export(folder / "tvmb")
-    return build(source, *OPTIONS, *options, PKG_CONFIG_LIBDIR=folder, PKG_CONFIG_PATH="", CMAKE="false")
+    return build(
+        source, *OPTIONS, *options, PKG_CONFIG_LIBDIR=folder, PKG_CONFIG_PATH="", CMAKE="false"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +72,7 @@ def test_a_parent_project_gets_the_libraries_and_the_command_and_nothing_else(tm
     for file in (HERE / "parent/meson.build", EMBED, ENCODER):
         shutil.copy(file, tmp_path)
     export(tmp_path / "subprojects/tvmb")
-    folder = build(tmp_path, "-Doptimization=0", "-Ddebug=false", "-Dtvmb:cuda=disabled")
+    folder = build(tmp_path, "-Dtvmb:optimization=0", "-Dtvmb:cuda=disabled")
     run("ninja", "-C", folder, "model.tvmb", *KINDS)
     for kind in KINDS:
         assert run(folder / kind, folder / "model.tvmb") == EMBED_PRINTS

@@ -53,6 +53,6 @@ if meson.version().version_compare('>= 1.3')
         '_core', extension_sources,
         dependencies: compiler_internals,
         link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
-        limited_api: '3.11', subdir: 'tvmb', install: true)
+        limited_api: '3.11', subdir: 'tvmb', install: true, install_tag: 'python-runtime')
 endif
 alias_target('python', package)
