@@ -117,11 +117,11 @@ def test_a_saved_call_keeps_its_arguments_through_other_calls():
 
 def test_a_saved_call_needs_a_function_and_a_free_name():
     vm = machine(*SUM_AND_DIFFERENCE)
-    with pytest.raises(tvmb.Error, match='no function "mian"'):
+    with pytest.raises(tvmb.Error, match='unknown function "mian"'):
         vm.save_function("mian", "saved", A, B)
     with pytest.raises(tvmb.Error, match='already has a function "main"'):
         vm.save_function("main", "main", A, B)
-    with pytest.raises(tvmb.Error, match='no function "saved"'):
+    with pytest.raises(tvmb.Error, match='unknown function "saved"'):
         vm["saved"]
 
 

@@ -56,7 +56,7 @@ class Layout:
     def __init__(self, executable: Executable, function: str, pad: Mapping[str, object]) -> None:
         functions = executable.functions
         if function not in functions:
-            message = f'no function "{function}"; the executable has {list(functions)}'
+            message = f'unknown function "{function}"; the functions are {list(functions)}'
             raise Error(message, "not_found")
         self.function = function
         self.inputs = {each.name: each for each in functions[function].inputs}
