@@ -10,19 +10,20 @@ enum {
 typedef struct survey {
     hlo_importer *importer;
     arena *memory;
-    table seen; /* functions, after an @@, and what is lacking */
     ARRAY(const hlo_function *) reached;
     ARRAY(const char *) lacking;
+    table reached_names;
+    table lacking_names;
 } survey;
 
-static bool is_new(survey *s, const char *key)
+static bool is_new(survey *s, table *seen, const char *key)
 {
-    return table_put(s->memory, &s->seen, key, strlen(key))->number++ == 0;
+    return table_put(s->memory, seen, key, strlen(key))->number++ == 0;
 }
 
 static void note_lacking(survey *s, const char *what, hlo_position position)
 {
-    if (is_new(s, what))
+    if (is_new(s, &s->lacking_names, what))
         ARRAY_PUSH(s->memory, s->lacking,
                    arena_format(s->memory, "%s (line %zu, column %zu)", what, position.line,
                                 position.column));
@@ -35,7 +36,7 @@ static void reach(survey *s, const char *name, hlo_position position)
         arena_throw(s->memory,
                     status_error(TVMB_INVALID_MODEL, "line %zu, column %zu: @%s is not defined",
                                  position.line, position.column, name ? name : ""));
-    if (is_new(s, arena_format(s->memory, "@@%s", name)))
+    if (is_new(s, &s->reached_names, function->name))
         ARRAY_PUSH(s->memory, s->reached, function);
 }
 

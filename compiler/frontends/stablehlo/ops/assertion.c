@@ -10,6 +10,9 @@ static const char *assertion_message(ir_builder *b, const hlo_call *call)
 {
     const char *at = hlo_word(call, "error_message", "a shape assertion failed");
     const char *end = strstr(at, " Obtained dimension variables");
+    const dim **values = ARENA_NEW(b->memory, const dim *, call->operand_count);
+    for (int i = 1; i < call->operand_count; i++) /* first, since a throw would leak the text */
+        values[i - 1] = ir_known_dims(b, call->operands[i]);
     text out = {0};
     while (*at && at != end) {
         char *closing = NULL;
@@ -20,9 +23,8 @@ static const char *assertion_message(ir_builder *b, const hlo_call *call)
             text_append(&out, "%c", *at++);
             continue;
         }
-        const dim *value = ir_known_dims(b, call->operands[index + 1]);
-        if (value)
-            dim_print_briefly(&out, b->dims, *value);
+        if (values[index])
+            dim_print_briefly(&out, b->dims, *values[index]);
         else
             text_append(&out, "?");
         at = closing + 1;

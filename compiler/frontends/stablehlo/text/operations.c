@@ -144,7 +144,8 @@ static void select_tuple_element(parser *p, const draft *d)
         (uint64_t)index->integer + 1 >= tuple->starts.count)
         scan_fail(p, "get_tuple_element needs a tuple and the index of one of its elements");
     const size_t *start = &tuple->starts.at[index->integer];
-    d->operation->operands.at += start[0];
+    if (start[0]) /* a tuple of empty tuples has no array */
+        d->operation->operands.at += start[0];
     d->operation->operands.count = start[1] - start[0];
 }
 

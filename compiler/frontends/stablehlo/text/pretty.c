@@ -179,6 +179,8 @@ static const hlo_type *read_piece(parser *p, draft *d)
 static bool read_pieces(parser *p, draft *d)
 {
     for (char c; (c = scan_peek(p)) != ':';) {
+        if (!c || c == '}' || c == '=' || scan_sees(p, "return") || scan_sees(p, "{-#"))
+            scan_expected(p, "':' and the operation's types");
         if (c == ',' || c == '(' || c == ')') {
             p->at++;
         } else if (c == '%') {
@@ -187,8 +189,6 @@ static bool read_pieces(parser *p, draft *d)
             parse_optional_dictionary(p, &d->operation->attributes);
         } else if (d->operands.count && scan_accept(p, "[")) {
             read_subscript(p, d);
-        } else if (!c || c == '}' || c == '=' || scan_sees(p, "return")) {
-            scan_expected(p, "':' and the operation's types");
         } else {
             const hlo_type *type = read_piece(p, d);
             if (!type)

@@ -265,6 +265,8 @@ def test_a_bad_literal_is_refused(literal, type_, complaint):
         ("\n}", "", "expected '}', but the text ends"),
         ("stablehlo.add %a, %b", "call @add(%a, %b)", "a function cannot call itself"),
         ("stablehlo.add %a, %b", "call @other(%a, %b)", "line 3, column 3: @other is not defined"),
+        ("%a, %b :", "%a, %b {-# :", "line 3, column 29: expected ':'"),
+        ("stablehlo.add %a, %b", 'stablehlo.custom_call @"@add"(%a, %b)', "types: @@add (line 3"),
     ],
 )
 def test_an_error_gives_its_place(old, new, complaint):
