@@ -62,6 +62,8 @@ static void lower_attention(ir_builder *b, onnx_call *call)
     dim_list sizes = onnx_int_list(call, "qkv_hidden_sizes");
     if (sizes.count == 0)
         sizes = LIST(third, third, third);
+    if (sizes.count != 3)
+        ir_fail(b, TVMB_INVALID_MODEL, "\"qkv_hidden_sizes\" needs 3 entries");
 
     ir_value *parts[3];
     dim start = 0;

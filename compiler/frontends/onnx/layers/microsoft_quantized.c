@@ -108,7 +108,10 @@ static ir_value *real_product(const onnx_call *call, onnx_codes left, onnx_codes
 
 static void lower_dynamic_matmul(ir_builder *b, onnx_call *call)
 {
-    onnx_codes left = onnx_quantize_dynamically(b, onnx_input(call, 0));
+    ir_value *x = onnx_input(call, 0);
+    if (x->rank == 0)
+        ir_fail(b, TVMB_INVALID_MODEL, "input 0 must have an axis");
+    onnx_codes left = onnx_quantize_dynamically(b, x);
     onnx_set_output(call, 0, real_product(call, left, weights_at(call, 1, 2, 3), 4));
 }
 

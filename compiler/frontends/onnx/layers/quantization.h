@@ -20,7 +20,8 @@ typedef struct onnx_codes {
 
 /* DynamicQuantizeLinear. */
 onnx_codes onnx_quantize_dynamically(ir_builder *b, ir_value *x);
-/* The exact i32 matrix product of the codes less their zeros. It reads no scale. */
+/* The exact i32 matrix product of the codes less their zeros. Each operand must have an axis. It
+ * reads no scale. */
 ir_value *onnx_multiply_codes(ir_builder *b, onnx_codes left, onnx_codes right);
 
 #endif

@@ -81,6 +81,12 @@ def test_attention_refuses_what_it_lacks():
         attention(do_rotary=1).machine()
 
 
+@pytest.mark.parametrize("sizes", [[18, 18], [12, 12, 12, 12]])
+def test_attention_needs_three_hidden_sizes(sizes):
+    with pytest.raises(tvmb.Error, match="needs 3 entries"):
+        attention(qkv_hidden_sizes=sizes).machine()
+
+
 def multi_head(*inputs, **settings):
     return microsoft("MultiHeadAttention", *inputs, weights=[3], num_heads=3, **settings)
 

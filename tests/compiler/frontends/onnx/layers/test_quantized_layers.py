@@ -166,6 +166,12 @@ def test_gemm(transposes):
     assert_within_a_step(microsoft("QGemm", *inputs, *parameters(U8, 0.13), **options))
 
 
+def test_a_dynamic_product_refuses_a_scalar():
+    node = microsoft("DynamicQuantizeMatMul", np.array(1, np.float32), *quantized(U8, 2, 300, 3))
+    with pytest.raises(tvmb.Error, match="input 0 must have an axis"):
+        node.machine()
+
+
 def test_products_that_give_floats():
     w, scales, zeros, bias = codes(U8, 70, 9), np.abs(normal(9)) / 99, codes(U8, 9), normal(1, 9)[0]
     microsoft("DynamicQuantizeMatMul", normal(2, 5, 70), w, scales, zeros, bias).check()
