@@ -3,6 +3,7 @@
 #include "compiler/frontends/frontend.h"
 
 #include <string.h>
+#include <unistd.h>
 
 static bool leaves_directory(const char *name)
 {
@@ -36,14 +37,26 @@ static bool continues(const char *path, const char *start, size_t length, const 
     return strncmp(path, start, length) == 0 && strncmp(path + length, next, strlen(next)) == 0;
 }
 
-/* Hugging Face keeps links in CACHE/REPOSITORY/snapshots. The files are in CACHE/REPOSITORY/blobs,
- * or in CACHE/blobs if repositories share them. */
-static bool is_cached_for(const char *file, const char *folder)
+static bool has_shared_blobs(arena *memory, const char *cache, size_t length)
+{
+    const char *mark =
+        arena_format(memory, "%.*sblobs/.huggingface-shared-blobs", (int)length, cache);
+    return access(mark, F_OK) == 0;
+}
+
+/* Hugging Face keeps links in CACHE/KIND--NAME/snapshots. The files are in CACHE/KIND--NAME/blobs,
+ * or in CACHE/blobs if repositories share them. An archive may bring a folder "snapshots" of its
+ * own, so what lies around that must show itself to be a cache. */
+static bool is_cached_for(arena *memory, const char *file, const char *folder)
 {
     for (const char *at = folder; (at = strstr(at, "/snapshots/")) != NULL; at++) {
         size_t repository = (size_t)(at - folder);
+        size_t cache = folder_length(folder, repository);
+        const char *dashes = strstr(folder + cache, "--");
+        if (!dashes || dashes > at)
+            continue;
         if (continues(file, folder, repository, "/blobs/") ||
-            continues(file, folder, folder_length(folder, repository), "blobs/"))
+            (continues(file, folder, cache, "blobs/") && has_shared_blobs(memory, folder, cache)))
             return true;
     }
     return false;
@@ -61,7 +74,7 @@ static bool belongs_to_model(const import_job *job, const char *file)
     arena *memory = &job->module->memory;
     const char *folder = resolve(memory, arena_format(memory, "%s/", job->directory));
     return strcmp(folder, "/") == 0 || continues(file, folder, strlen(folder), "/") ||
-           is_cached_for(file, folder) ||
+           is_cached_for(memory, file, folder) ||
            (job->path && is_beside(file, resolve(memory, job->path)));
 }
 

@@ -189,11 +189,17 @@ def lay_out(root, links):
         (root / link).write_bytes(model if link.endswith(".onnx") else noise(3).tobytes())
 
 
-@pytest.mark.parametrize("folder", ["hub/repo/snapshots/f00", "hub/repo/snapshots/f00/onnx"])
-@pytest.mark.parametrize("shared", [{}, {"hub/repo/blobs/2": "hub/blobs/ab/abc"}])
-def test_external_data_in_the_hugging_face_cache(tmp_path, folder, shared):
-    links = {f"{folder}/model.onnx": "hub/repo/blobs/1", f"{folder}/w.bin": "hub/repo/blobs/2"}
-    lay_out(tmp_path, links | shared)
+REPOSITORY = "hub/models--owner--name"
+
+
+@pytest.mark.parametrize("inner", ["", "/onnx"])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_external_data_in_the_hugging_face_cache(tmp_path, inner, is_shared):
+    folder, blobs = f"{REPOSITORY}/snapshots/f00{inner}", f"{REPOSITORY}/blobs"
+    links = {f"{folder}/model.onnx": f"{blobs}/1", f"{folder}/w.bin": f"{blobs}/2"}
+    lay_out(tmp_path, links | ({f"{blobs}/2": "hub/blobs/ab/abc"} if is_shared else {}))
+    if is_shared:
+        (tmp_path / "hub/blobs/.huggingface-shared-blobs").write_text("1\n")
     model = tmp_path / folder / "model.onnx"
     np.testing.assert_array_equal(run(model), noise(3))
     np.testing.assert_array_equal(run(model.read_bytes(), directory=model.parent), noise(3))
@@ -211,8 +217,10 @@ def test_external_data_may_be_a_link_that_stays_with_the_model(tmp_path, links):
     np.testing.assert_array_equal(run(tmp_path / "m/model.onnx"), noise(3))
 
 
-@pytest.mark.parametrize("folder", ["m", "repo/snapshots/f00"])
-@pytest.mark.parametrize("target", ["private", "m2/w", "store/inner/w", "repo/blobs2/w"])
+@pytest.mark.parametrize("folder", ["m", "hub/snapshots/a--b", f"{REPOSITORY}/snapshots/f00"])
+@pytest.mark.parametrize(
+    "target", ["private", "m2/w", "store/inner/w", f"{REPOSITORY}/blobs2/w", "hub/blobs/w"]
+)
 def test_a_link_out_of_the_folder_is_refused(tmp_path, folder, target):
     lay_out(tmp_path, {f"{folder}/model.onnx": "store/model", f"{folder}/w.bin": target})
     with pytest.raises(tvmb.Error, match="leads outside the model's folder"):
