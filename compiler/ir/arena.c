@@ -173,6 +173,13 @@ char *arena_take_text(arena *memory, text *written)
     return string;
 }
 
+const char *quoted(arena *memory, const char *string)
+{
+    text out = {0};
+    text_append_quoted(&out, string);
+    return arena_take_text(memory, &out);
+}
+
 static void free_status(void *status)
 {
     tvmb_status_free(status);

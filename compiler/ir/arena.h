@@ -54,6 +54,8 @@ __attribute__((returns_nonnull)) void *arena_copy(arena *memory, const void *byt
 PRINTF_LIKE(2) char *arena_format(arena *memory, const char *format, ...);
 /* Finishes a text, whose string then lives as long as the arena. */
 char *arena_take_text(arena *memory, text *written);
+/* For messages: the string in double quotes, with JSON's escapes. */
+const char *quoted(arena *memory, const char *string);
 /* Keeps a failure's message as long as the arena, unless the failure is final. */
 const char *arena_take_message(arena *memory, tvmb_status status);
 /* Maps a file for the life of the arena. */

@@ -1,7 +1,8 @@
 /* When jansson 2.14 cannot grow its buffer for a token, it drops a character and goes on. That
- * changes a name or a number, or loses a closing quote and reads past the buffer. But the buffer
- * never shrinks, so the document is parsed as the second item of an array, behind a string that is
- * longer than any of its tokens. Within that string, a failure is harmless and can be seen. */
+ * changes a name or a number, fails an assertion, or loses a closing quote and reads past the
+ * buffer (lex_save, in its load.c). But the buffer never shrinks, so the document is parsed as the
+ * second item of an array, behind a string that is longer than any of its tokens. Within that
+ * string, a failure is harmless and can be seen. */
 #include "compiler/frontends/json/document.h"
 
 #include <errno.h>

@@ -4,7 +4,6 @@
 #include "compiler/frontends/json/document.h"
 #include "kernels/base/dtype.h"
 #include "kernels/base/magic.h"
-#include "kernels/base/text.h"
 
 #include <math.h>
 #include <string.h>
@@ -61,13 +60,6 @@ const field *field_parse(arena *memory, byte_span content)
 const field *field_parse_line(arena *memory, byte_span line)
 {
     return parse(memory, line, true);
-}
-
-const char *quoted(arena *memory, const char *string)
-{
-    text out = {0};
-    text_append_quoted(&out, string);
-    return arena_take_text(memory, &out);
 }
 
 static bool is_plain_key(const char *key)

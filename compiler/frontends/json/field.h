@@ -25,8 +25,6 @@ const field *field_parse_line(arena *memory, byte_span line);
 /* As in "functions[0].nodes[2]". */
 const char *field_path(const field *value);
 _Noreturn PRINTF_LIKE(2) void field_fail(const field *value, const char *format, ...);
-/* For messages: the string in double quotes, with JSON's escapes. */
-const char *quoted(arena *memory, const char *string);
 
 void field_require_object(const field *object);
 /* NULL if the object lacks the key. */

@@ -23,7 +23,7 @@ static void *declared_attributes(ir_builder *b, const onnx_call *call, const op_
         const attribute_info *field = attributes_find(op->schema, given->at[i].name);
         if (!field)
             ir_fail(b, TVMB_INVALID_MODEL, "%s has no attribute %s", op->name,
-                    onnx_quote(b->memory, given->at[i].name));
+                    quoted(b->memory, given->at[i].name));
         read_attribute(call, field, attributes + field->offset);
     }
     return attributes;

@@ -30,7 +30,7 @@ static dim declared_size(ir_builder *b, const onnx_port *input, int axis)
 
 static tensor_type declared_type(ir_builder *b, const onnx_port *input)
 {
-    const char *owner = arena_format(b->memory, "input %s", onnx_quote(b->memory, input->name));
+    const char *owner = arena_format(b->memory, "input %s", quoted(b->memory, input->name));
     const onnx_type *declared = &input->type;
     if (declared->kind == ONNX_UNTYPED)
         ir_fail(b, TVMB_INVALID_MODEL, "%s has no type", owner);
@@ -131,7 +131,7 @@ void onnx_import(import_job *job)
         if (results.at[i]->is_list)
             ir_fail(&b, TVMB_UNSUPPORTED,
                     "output %s is a sequence or optional, and only tensors can be outputs",
-                    onnx_quote(b.memory, name));
+                    quoted(b.memory, name));
         ir_add_output(module, function, (ir_output){name}, results.at[i]);
     }
 }

@@ -181,7 +181,7 @@ int onnx_choice(const onnx_call *call, const char *name, const char *const *choi
             return i;
     }
     ir_fail(call->b, TVMB_INVALID_MODEL, "attribute \"%s\" cannot be %s", name,
-            onnx_quote(call->b->memory, chosen));
+            quoted(call->b->memory, chosen));
 }
 
 tvmb_dtype onnx_dtype(const onnx_call *call, const char *name, tvmb_dtype fallback)

@@ -19,13 +19,6 @@ void onnx_fail(arena *memory, tvmb_code code, const char *format, ...)
     arena_throw(memory, status);
 }
 
-const char *onnx_quote(arena *memory, const char *name)
-{
-    text out = {0};
-    text_append_quoted(&out, name);
-    return arena_take_text(memory, &out);
-}
-
 void onnx_check_depth(arena *memory, int depth)
 {
     if (depth > MAX_DEPTH)

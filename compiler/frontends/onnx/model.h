@@ -129,8 +129,6 @@ ir_metadata onnx_read_entry(wire field);
 /* Throws if graphs lie so deep in one another that the stack is at risk. */
 void onnx_check_depth(arena *memory, int depth);
 
-/* A name from the model, made safe for a message. */
-const char *onnx_quote(arena *memory, const char *name);
 _Noreturn PRINTF_LIKE(3) void onnx_fail(arena *memory, tvmb_code code, const char *format, ...);
 
 #endif

@@ -52,7 +52,7 @@ static onnx_definition *define(arena *memory, onnx_graph *graph, const char *nam
 {
     if (onnx_definition_of(graph, name))
         onnx_fail(memory, TVMB_INVALID_MODEL, "the value %s is defined twice",
-                  onnx_quote(memory, name));
+                  quoted(memory, name));
     table *definitions = &graph->schedule->definitions;
     onnx_definition *definition = ARENA_NEW(memory, onnx_definition, 1);
     definition->slot = definitions->count;
@@ -86,11 +86,11 @@ static onnx_step *define_names(arena *memory, onnx_graph *graph)
 static const char *node_label(arena *memory, const onnx_node *node)
 {
     if (node->name[0])
-        return arena_format(memory, "node %s", onnx_quote(memory, node->name));
+        return arena_format(memory, "node %s", quoted(memory, node->name));
     size_t i = 0;
     while (!node->outputs.at[i][0]) /* a live node has an output */
         i++;
-    return arena_format(memory, "node for %s", onnx_quote(memory, node->outputs.at[i]));
+    return arena_format(memory, "node for %s", quoted(memory, node->outputs.at[i]));
 }
 
 /* As "Relu" or "com.microsoft.Gelu", escaped like any text from the model. */
@@ -99,8 +99,8 @@ static const char *operator_label(arena *memory, const onnx_node *node)
     const char *name = node->op_type;
     if (node->domain[0])
         name = arena_format(memory, "%s.%s", node->domain, name);
-    const char *quoted = onnx_quote(memory, name);
-    return arena_format(memory, "%.*s", (int)strlen(quoted) - 2, quoted + 1);
+    const char *escaped = quoted(memory, name);
+    return arena_format(memory, "%.*s", (int)strlen(escaped) - 2, escaped + 1);
 }
 
 /* ---- Operators and functions ---- */
@@ -215,7 +215,7 @@ static void require_closed(arena *memory, const onnx_graph *graph)
 {
     if (graph->schedule->captures.count > 0)
         onnx_fail(memory, TVMB_INVALID_MODEL, "the value %s is read, but nothing defines it",
-                  onnx_quote(memory, graph->schedule->captures.at[0]));
+                  quoted(memory, graph->schedule->captures.at[0]));
 }
 
 static void schedule_function(walk *w, onnx_function *function)
@@ -223,7 +223,7 @@ static void schedule_function(walk *w, onnx_function *function)
     arena *memory = w->whole->memory;
     if (function->body.schedule && !function->body.schedule->is_complete)
         onnx_fail(memory, TVMB_INVALID_MODEL, "the function %s calls itself",
-                  onnx_quote(memory, function->name));
+                  quoted(memory, function->name));
     if (function->body.schedule)
         return;
     schedule_graph(w->whole, &function->body, &function->opsets, w->depth + 1);
@@ -318,7 +318,7 @@ static void place(walk *w, onnx_step *first)
             continue;
         if (definition->producer->is_open)
             onnx_fail(memory, TVMB_INVALID_MODEL, "the value %s depends on itself",
-                      onnx_quote(memory, name));
+                      quoted(memory, name));
         ARRAY_PUSH(memory, w->pending, definition->producer);
     }
 }

@@ -140,8 +140,7 @@ static void hand_over_results(ir_builder *b, onnx_scope *scope)
         const char *name = scope->graph->outputs.at[i].name;
         ir_value *result = value_of(scope, name);
         if (!result)
-            ir_fail(b, TVMB_INVALID_MODEL, "the output %s has no value",
-                    onnx_quote(b->memory, name));
+            ir_fail(b, TVMB_INVALID_MODEL, "the output %s has no value", quoted(b->memory, name));
         ARRAY_PUSH(b->memory, results, result);
     }
     if (scope->caller)

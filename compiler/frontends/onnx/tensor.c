@@ -98,7 +98,7 @@ static int64_t parse_size(const header *tensor, ir_metadata entry)
     long long size = strtoll(entry.value, &end, 10);
     if (errno || end == entry.value || *end || size < 0)
         onnx_fail(tensor->memory, TVMB_INVALID_MODEL, "%s: its external data has the %s %s",
-                  tensor->owner, entry.key, onnx_quote(tensor->memory, entry.value));
+                  tensor->owner, entry.key, quoted(tensor->memory, entry.value));
     return size;
 }
 
@@ -157,7 +157,7 @@ static byte_span external_bytes(import_job *job, const header *tensor, int64_t s
     if (offset > file.size || length > file.size - offset)
         onnx_fail(tensor->memory, TVMB_INVALID_MODEL,
                   "%s: it needs %" PRIu64 " bytes at offset %" PRIu64 " of %s, which has only %zu",
-                  tensor->owner, length, offset, onnx_quote(tensor->memory, tensor->location),
+                  tensor->owner, length, offset, quoted(tensor->memory, tensor->location),
                   file.size);
     return (byte_span){length ? file.data + offset : NULL, (size_t)length};
 }
@@ -298,7 +298,7 @@ void onnx_decode(import_job *job, onnx_constant *constant)
     arena *memory = &job->module->memory;
     const char *owner = "a constant";
     if (constant->name[0])
-        owner = arena_format(memory, "tensor %s", onnx_quote(memory, constant->name));
+        owner = arena_format(memory, "tensor %s", quoted(memory, constant->name));
     wire message = wire_open(memory, constant->message);
     if (constant->is_sparse)
         decode_sparse(job, message, constant, owner);

@@ -79,7 +79,8 @@ ir_value *hlo_token(ir_builder *b)
     return ir_full(b, TVMB_BOOL, LIST(0), 0);
 }
 
-ir_value *hlo_as_declared(ir_builder *b, ir_value *x, const hlo_type *type)
+/* Checks a value against a declared type, and gives it the sizes which that fixes. */
+static ir_value *as_declared(ir_builder *b, ir_value *x, const hlo_type *type)
 {
     bool agrees = x->dtype == type->dtype && (type->rank == RANK_UNKNOWN || x->rank == type->rank);
     dim_list shape = ir_shape_of(x);
@@ -98,7 +99,7 @@ ir_value *hlo_as_declared(ir_builder *b, ir_value *x, const hlo_type *type)
 static void define(ir_builder *b, const hlo_frame *frame, hlo_value value, ir_value *x)
 {
     hlo_type any_shape = {value.type->dtype, RANK_UNKNOWN};
-    frame->values[value.slot] = hlo_as_declared(b, x, frame->is_mapping ? &any_shape : value.type);
+    frame->values[value.slot] = as_declared(b, x, frame->is_mapping ? &any_shape : value.type);
 }
 
 /* As in `stablehlo.add "jit(f)/add" (model.py:3) at line 12, column 5`. */

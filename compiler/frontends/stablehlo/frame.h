@@ -36,8 +36,6 @@ const hlo_function *hlo_find_function(const hlo_importer *importer, const char *
 /* Inlines a function. Only the importer and the depth and mode of `caller` are used. */
 ir_values hlo_lower_function(ir_builder *b, const hlo_frame *caller, const hlo_function *function,
                              ir_values arguments);
-/* Checks a value against a declared type, and gives it the sizes which that fixes. */
-ir_value *hlo_as_declared(ir_builder *b, ir_value *x, const hlo_type *type);
 ir_value *hlo_token(ir_builder *b);
 
 /* Throws one error that lists whatever the entries need and tvmb lacks. */

@@ -132,11 +132,6 @@ const hlo_attribute *hlo_find(const hlo_operation *operation, const char *name)
     return found;
 }
 
-bool hlo_has(const hlo_call *call, const char *name)
-{
-    return hlo_find(call->operation, name) != NULL;
-}
-
 static _Noreturn void refuse(const hlo_call *call, const char *name, const char *expected)
 {
     ir_fail(call->b, TVMB_INVALID_MODEL, "it needs the attribute %s, which must be %s", name,
@@ -153,7 +148,7 @@ int64_t hlo_required_int(const hlo_call *call, const char *name)
 
 int64_t hlo_int(const hlo_call *call, const char *name, int64_t fallback)
 {
-    return hlo_has(call, name) ? hlo_required_int(call, name) : fallback;
+    return hlo_find(call->operation, name) ? hlo_required_int(call, name) : fallback;
 }
 
 int hlo_axis(const hlo_call *call, const char *name, int rank)
@@ -249,7 +244,7 @@ int_list hlo_int_list(const hlo_call *call, const char *name)
 
 int_list hlo_axes(const hlo_call *call, const char *name, int rank)
 {
-    if (!hlo_has(call, name))
+    if (!hlo_find(call->operation, name))
         refuse(call, name, "a list of axes");
     int_list axes = hlo_int_list(call, name);
     ir_require_axes(call->b, axes, rank);

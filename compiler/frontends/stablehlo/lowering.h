@@ -74,7 +74,6 @@ ir_value *hlo_with_shape(ir_builder *b, ir_value *x, dim_list shape);
  * mhlo.backend_config, backend_config or mhlo.attributes, and a composite's its
  * composite_attributes. */
 const hlo_attribute *hlo_find(const hlo_operation *operation, const char *name);
-bool hlo_has(const hlo_call *call, const char *name);
 /* Also for bools. */
 int64_t hlo_int(const hlo_call *call, const char *name, int64_t fallback);
 int64_t hlo_required_int(const hlo_call *call, const char *name);

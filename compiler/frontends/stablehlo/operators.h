@@ -25,8 +25,7 @@
     X(sort) \
     X(batch_norm) \
     X(triangular) \
-    X(random) \
-    /* end */
+    X(random)
 /* clang-format on */
 
 #define X(group) extern const hlo_operator hlo_##group##_operators[];

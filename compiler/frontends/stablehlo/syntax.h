@@ -18,7 +18,7 @@ enum {
 /* Every value is a tensor: `index` and other scalars have rank 0, and a token is a bool[0]. */
 typedef struct hlo_type {
     tvmb_dtype dtype;
-    int rank; /* RANK_UNKNOWN for tensor<*xf32> and !shape.shape */
+    int rank; /* RANK_UNKNOWN for tensor<*xf32> */
     int64_t shape[TVMB_MAX_RANK];
     bool is_token;
     const char *unsupported; /* the type as written, if tvmb has no such tensors; else NULL */

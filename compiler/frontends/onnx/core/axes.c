@@ -38,9 +38,9 @@ dim_list onnx_read_axes(ir_builder *b, ir_value *axes, int rank, int count_if_ab
     return ir_axes_up_to(count_if_absent);
 }
 
-dim_list onnx_read_axis_set(ir_builder *b, ir_value *axes, int rank, int count_if_absent)
+dim_list onnx_read_axis_set(ir_builder *b, ir_value *axes, int rank)
 {
-    return axes ? read_axes(b, axes, rank, true) : ir_axes_up_to(count_if_absent);
+    return axes ? read_axes(b, axes, rank, true) : (dim_list){0};
 }
 
 bool onnx_axes_are_fixed(const dim_list *axes)

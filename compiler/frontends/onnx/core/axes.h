@@ -7,8 +7,8 @@
 
 /* Distinct axes below `rank`, none negative. For a NULL tensor, the first `count_if_absent`. */
 dim_list onnx_read_axes(ir_builder *b, ir_value *axes, int rank, int count_if_absent);
-/* The same, where order means nothing: a fixed axis may then be given twice, and counts once. */
-dim_list onnx_read_axis_set(ir_builder *b, ir_value *axes, int rank, int count_if_absent);
+/* Where order means nothing, a fixed axis may be given twice, and counts once. NULL gives none. */
+dim_list onnx_read_axis_set(ir_builder *b, ir_value *axes, int rank);
 bool onnx_axes_are_fixed(const dim_list *axes);
 
 /* 1 if the axis is among them, else 0. */

@@ -78,7 +78,7 @@ static void lower_reduce(ir_builder *b, onnx_call *call)
 {
     ir_value *x = onnx_wide_input(call, 0);
     ir_value *given = onnx_moved_ints(call, "axes", 1, call->variant == REDUCE_SUM ? 13 : 18);
-    dim_list axes = onnx_read_axis_set(b, given, x->rank, 0);
+    dim_list axes = onnx_read_axis_set(b, given, x->rank);
     if (axes.count == 0 && !onnx_int(call, "noop_with_empty_axes", 0))
         axes = ir_axes_up_to(x->rank);
 

@@ -126,7 +126,7 @@ static void squeeze_from(ir_builder *b, onnx_call *call, ir_value *x, int axis)
 static void lower_squeeze(ir_builder *b, onnx_call *call)
 {
     ir_value *x = onnx_input(call, 0);
-    dim_list axes = onnx_read_axis_set(b, onnx_moved_ints(call, "axes", 1, 13), x->rank, 0);
+    dim_list axes = onnx_read_axis_set(b, onnx_moved_ints(call, "axes", 1, 13), x->rank);
     if (axes.count == 0) {
         squeeze_from(b, call, x, 0);
         return;

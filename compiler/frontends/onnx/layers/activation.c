@@ -6,15 +6,20 @@
 #include <string.h>
 #include <strings.h>
 
-ir_value *onnx_lower_as(onnx_call call, const char *name, int opset)
+void onnx_lower_like(onnx_call call, const char *domain, const char *name, int opset)
 {
-    const onnx_operator *row = onnx_find_operator("", name);
-    ir_value *result = NULL;
+    const onnx_operator *row = onnx_find_operator(domain, name);
     call.opset = opset;
     call.variant = (int)row->variant;
+    row->lower(call.b, &call);
+}
+
+ir_value *onnx_lower_as(onnx_call call, const char *name, int opset)
+{
+    ir_value *result = NULL;
     call.outputs = &result;
     call.output_count = 1;
-    row->lower(call.b, &call);
+    onnx_lower_like(call, "", name, opset);
     return result;
 }
 

@@ -4,7 +4,9 @@
 
 #include "compiler/frontends/onnx/lowering.h"
 
-/* What an operator of the default domain makes of the call's inputs and attributes. */
+/* Sets the call's outputs as another operator would, given its inputs and attributes. */
+void onnx_lower_like(onnx_call call, const char *domain, const char *name, int opset);
+/* The same for the default domain, but it only returns the first output. */
 ir_value *onnx_lower_as(onnx_call call, const char *name, int opset);
 
 typedef struct onnx_activation {

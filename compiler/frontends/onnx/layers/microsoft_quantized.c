@@ -3,7 +3,6 @@
 #include "compiler/frontends/onnx/layers/activation.h"
 #include "compiler/frontends/onnx/layers/quantization.h"
 #include "compiler/frontends/onnx/layers/window.h"
-#include "compiler/frontends/onnx/operators.h"
 
 /* Of the inputs at these three places. The last two may be vectors along the last axis. */
 static ir_value *dequantized(const onnx_call *call, int codes, int scale, int zero)
@@ -28,11 +27,11 @@ static void set_quantized(onnx_call *call, ir_value *y, int index, const ir_valu
     onnx_set_output(call, 0, onnx_round_to_code(call->b, y, zero, (zero ? zero : like)->dtype));
 }
 
-static ir_value *apply(onnx_call call, const char *name, int opset, ir_value **inputs, int count)
+static onnx_call with_inputs(onnx_call call, ir_value **inputs, int count)
 {
     call.inputs = inputs;
     call.input_count = count;
-    return onnx_lower_as(call, name, opset);
+    return call;
 }
 
 /* ---- Elementwise, and moving elements ---- */
@@ -64,8 +63,9 @@ static void lower_unary(ir_builder *b, onnx_call *call)
     bool flattens = call->variant == SOFTMAX && onnx_required_int(call, "opset") < 13 &&
                     onnx_int(call, "axis", -1) != -1;
     ir_value *x = real_input(call, 0);
-    ir_value *y = apply(*call, names[call->variant], flattens ? 11 : 13,
-                        VALUES(channels_last ? onnx_channels_first(b, x) : x));
+    x = channels_last ? onnx_channels_first(b, x) : x;
+    ir_value *y =
+        onnx_lower_as(with_inputs(*call, &x, 1), names[call->variant], flattens ? 11 : 13);
     set_quantized(call, channels_last ? onnx_channels_last(b, y) : y, 3, onnx_input(call, 0));
 }
 
@@ -82,7 +82,7 @@ static void lower_concat(ir_builder *b, onnx_call *call)
     ir_value **parts = ARENA_NEW(b->memory, ir_value *, count);
     for (int i = 0; i < count; i++)
         parts[i] = real_input(call, 2 + 3 * i);
-    set_quantized(call, apply(*call, "Concat", 13, parts, count), 0, first);
+    set_quantized(call, onnx_lower_as(with_inputs(*call, parts, count), "Concat", 13), 0, first);
 }
 
 /* ---- Products ---- */
@@ -151,25 +151,13 @@ static void lower_gemm(ir_builder *b, onnx_call *call)
 
 /* ---- Whole layers ---- */
 
-/* Sets the node's outputs as another operator would, given these inputs. */
-static void lower_like(const onnx_call *call, const char *domain, const char *name,
-                       ir_value **inputs, int count)
-{
-    const onnx_operator *row = onnx_find_operator(domain, name);
-    onnx_call other = *call;
-    other.opset = *domain ? call->opset : ONNX_NEWEST_OPSET;
-    other.variant = (int)row->variant;
-    other.inputs = inputs;
-    other.input_count = count;
-    row->lower(call->b, &other);
-}
-
 static void lower_attention(ir_builder *b, onnx_call *call)
 {
     (void)b;
-    lower_like(call, "com.microsoft", "Attention",
-               VALUES(dequantized(call, 0, 3, 6), dequantized(call, 1, 4, 7), onnx_input(call, 2),
-                      onnx_optional_input(call, 5), onnx_optional_input(call, 8)));
+    ir_value *inputs[] = {dequantized(call, 0, 3, 6), dequantized(call, 1, 4, 7),
+                          onnx_input(call, 2), onnx_optional_input(call, 5),
+                          onnx_optional_input(call, 8)};
+    onnx_lower_like(with_inputs(*call, inputs, 5), "com.microsoft", "Attention", 1);
 }
 
 static void lower_embed_layer_norm(ir_builder *b, onnx_call *call)
@@ -181,7 +169,7 @@ static void lower_embed_layer_norm(ir_builder *b, onnx_call *call)
         if (inputs[i] && i >= 2 && i < 7)
             inputs[i] = dequantized(call, i, i + 6, i + 11);
     }
-    lower_like(call, "com.microsoft", "EmbedLayerNormalization", inputs, 8);
+    onnx_lower_like(with_inputs(*call, inputs, 8), "com.microsoft", "EmbedLayerNormalization", 1);
 }
 
 /* From [directions, inputs, gates] with a scale for each direction, or each of its gates. */
@@ -205,7 +193,7 @@ static void lower_lstm(ir_builder *b, onnx_call *call)
                            lstm_weights(call, 2, 10)};
     for (int i = 3; i < 8; i++)
         inputs[i] = onnx_optional_input(call, i);
-    lower_like(call, "", "LSTM", inputs, 8);
+    onnx_lower_like(with_inputs(*call, inputs, 8), "", "LSTM", 14);
 }
 
 /* The variant says whether it dequantises. */
@@ -213,7 +201,7 @@ static void lower_as_standard(ir_builder *b, onnx_call *call)
 {
     (void)b;
     const char *name = call->variant ? "DequantizeLinear" : "QuantizeLinear";
-    onnx_set_output(call, 0, onnx_lower_as(*call, name, 13));
+    onnx_lower_like(*call, "", name, 13);
 }
 
 const onnx_operator onnx_microsoft_quantized_operators[] = {

@@ -149,9 +149,7 @@ static ir_value *read_scales(const onnx_call *call)
 {
     if (call->opset >= 9)
         return onnx_filled_input(call, call->opset >= 11 ? 2 : 1);
-    int count;
-    const float *scales = onnx_floats(call, "scales", &count);
-    return count ? ir_constant(call->b, TVMB_F32, LIST(count), scales) : NULL;
+    return onnx_floats_as_tensor(call, "scales");
 }
 
 static resize_plan read_plan(const onnx_call *call, const ir_value *x)

@@ -18,7 +18,7 @@ ir_value *hlo_as_unsigned(ir_builder *b, ir_value *x)
     return ir_bitcast(b, x, unsigned_like(x->dtype));
 }
 
-ir_value *hlo_as_signed(ir_builder *b, ir_value *x)
+static ir_value *as_signed(ir_builder *b, ir_value *x)
 {
     static const tvmb_dtype by_size[] = {
         [1] = TVMB_I8, [2] = TVMB_I16, [4] = TVMB_I32, [8] = TVMB_I64};
@@ -56,7 +56,7 @@ static void lower_shift_left(ir_builder *b, hlo_call *call)
 static void lower_shift_right(ir_builder *b, hlo_call *call)
 {
     ir_value *const *x = integer_operands(call, 2);
-    ir_value *bits = call->variant ? hlo_as_signed(b, x[0]) : hlo_as_unsigned(b, x[0]);
+    ir_value *bits = call->variant ? as_signed(b, x[0]) : hlo_as_unsigned(b, x[0]);
     ir_value *shifted = ir_binary(b, FN_SHIFT_RIGHT, bits, ir_bitcast(b, x[1], bits->dtype));
     hlo_set_result(call, 0, ir_bitcast(b, shifted, x[0]->dtype));
 }

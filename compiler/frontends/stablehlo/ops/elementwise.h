@@ -10,8 +10,7 @@ ir_value *const *hlo_elementwise_operands(hlo_call *call, int count);
 /* The same, for operands that must be floats of one dtype. */
 ir_value *const *hlo_float_operands(hlo_call *call, int count);
 
-/* The elements' bits, as integers of the same size. */
+/* The elements' bits, as unsigned integers of the same size. */
 ir_value *hlo_as_unsigned(ir_builder *b, ir_value *x);
-ir_value *hlo_as_signed(ir_builder *b, ir_value *x);
 
 #endif

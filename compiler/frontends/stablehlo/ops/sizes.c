@@ -1,6 +1,6 @@
 /* Sizes as values: get_dimension_size, and the ops of the shape and tensor dialects that stand
  * beside it. All become dims. A witness is a constant, since its check is made where it is. */
-#include "compiler/frontends/stablehlo/lowering.h"
+#include "compiler/frontends/stablehlo/ops/shape.h"
 
 static void set_size(ir_builder *b, hlo_call *call, dim size)
 {
@@ -106,12 +106,9 @@ static void lower_extract(ir_builder *b, hlo_call *call)
 static void lower_from_elements(ir_builder *b, hlo_call *call)
 {
     const hlo_type *type = hlo_result_type(call, 0);
-    dim_list shape = {0};
-    for (int axis = 0; axis < type->rank; axis++)
-        ir_list_push(b, &shape, type->shape[axis]);
     ir_value *elements = call->operand_count ? ir_stack(b, call->operands, call->operand_count, 0)
                                              : ir_full(b, type->dtype, LIST(0), 0);
-    hlo_set_result(call, 0, ir_reshape(b, elements, shape));
+    hlo_set_result(call, 0, ir_reshape(b, elements, hlo_fixed_shape(b, type)));
 }
 
 const hlo_operator hlo_sizes_operators[] = {

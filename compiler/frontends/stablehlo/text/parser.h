@@ -70,8 +70,6 @@ void scan_skip_group(parser *p);
 /* These bracket whatever may hold itself, to bound the recursion. */
 void scan_descend(parser *p);
 void scan_ascend(parser *p);
-/* The value of a hexadecimal digit, or -1. */
-int hex_digit_value(char c);
 
 typedef struct written_number {
     bool is_negative, is_hex, is_float;

@@ -26,7 +26,8 @@ static bool is_word_character(char c)
     return is_letter(c) || is_digit(c) || c == '.' || c == '$';
 }
 
-int hex_digit_value(char c)
+/* -1 for any other character. */
+static int hex_digit_value(char c)
 {
     int letter = (c | ('a' - 'A')) - 'a';
     return is_digit(c) ? c - '0' : letter >= 0 && letter < 6 ? letter + 10 : -1;
