@@ -8,4 +8,6 @@ compiler_sources += files(
     'safetensors.c',
     'save.c',
     'scope.c',
+    'write_attributes.c',
+    'write_nodes.c',
 )
