@@ -27,13 +27,23 @@ static dim named_symbol(void *dims, const char *name)
     return dim_symbol(dims, name);
 }
 
-static tensor_type override_shape(ir_builder *b, const char *written, const tensor_type *declared)
+/* The usual ways to write "any size" give the axis a symbol of its own. */
+static dim override_size(ir_builder *b, const char *written, const char *input, int axis)
 {
+    if (strcmp(written, "?") != 0 && strcmp(written, "-1") != 0 && strcmp(written, "None") != 0)
+        return dim_parse(b->dims, written, named_symbol, b->dims);
+    return dim_fresh(b->dims, arena_format(b->memory, "%s_axis%d", input, axis), DIM_ANY_SIZE);
+}
+
+static tensor_type override_shape(ir_builder *b, const tvmb_input_override *override,
+                                  const tensor_type *declared)
+{
+    const char *written = override->shape;
     dim_list shape = {0};
     for (const char *at = written; *at; at += *at == ',') {
         size_t length = strcspn(at, ",");
         const char *size = arena_format(b->memory, "%.*s", (int)length, at);
-        ir_list_push(b, &shape, dim_parse(b->dims, size, named_symbol, b->dims));
+        ir_list_push(b, &shape, override_size(b, size, override->name, (int)shape.count));
         at += length;
     }
     if (declared->rank != RANK_UNKNOWN && declared->rank != shape.count)
@@ -74,7 +84,7 @@ ir_value *import_input(import_job *job, ir_builder *b, ir_function *function, co
         return ir_constant_from_tensor(&named, value, declared);
     }
 
-    tensor_type type = override ? override_shape(&named, override->shape, declared) : *declared;
+    tensor_type type = override ? override_shape(&named, override, declared) : *declared;
     if (type.rank == RANK_UNKNOWN)
         ir_fail(&named, TVMB_INVALID_MODEL,
                 "the model does not give its rank; supply a shape for it, as in --shape %s=batch,3",

@@ -169,3 +169,11 @@ def test_a_value_of_the_wrong_kind_is_a_type_error():
         tvmb.compile(3)
     with pytest.raises(TypeError, match="got Module"):
         tvmb.VirtualMachine(tvmb.from_onnx(linear()))
+
+
+@pytest.mark.parametrize("shape", [[None, None], [-1, -1], "?,?"])
+def test_each_size_that_a_shape_leaves_open_is_a_symbol_of_its_own(shape):
+    source = graph([tensor("x", shape=[1, 1])], [node("negate", ["x"], "y")], ["y"])
+    executable = tvmb.compile(tvmb.from_json(source, shapes={"x": shape}))
+    assert executable.functions["main"].inputs[0].shape == ("x_axis0", "x_axis1")
+    assert_close(run(tvmb.VirtualMachine(executable), X), [-X])

@@ -54,7 +54,7 @@ static void check_map(program code, trial call, tolerance bound)
                          expected, EXACT);
 }
 
-/* The bounds that docs/ops.md states for the vector loops. */
+/* One bound for all the vector loops; test_simd_math.c has the tighter ones of docs/kernels.md. */
 static tolerance bound_of(program code)
 {
     function_id function = code.steps[code.count - 1].function;

@@ -19,7 +19,7 @@ from tvmb._passes import PassOptions, encode_options
 from tvmb._paths import Bytes, Path, encode_path, encode_source
 from tvmb._tuning import TuningRecords
 
-Shapes: TypeAlias = Mapping[str, str | Sequence[int | str]]
+Shapes: TypeAlias = Mapping[str, str | Sequence[int | str | None]]
 
 
 class _Format(enum.IntEnum):
@@ -127,7 +127,7 @@ def combine(modules: Mapping[str, Module]) -> Module:
         return Module(_core.module_combine(tuple(modules), handles), first)
 
 
-def _shape_override(name: str, shape: str | Sequence[int | str]) -> "_core._Override":
+def _shape_override(name: str, shape: str | Sequence[int | str | None]) -> "_core._Override":
     return name, shape if isinstance(shape, str) else ",".join(map(str, shape)), None, None
 
 
