@@ -1,7 +1,7 @@
 /* Prints an image, an instruction to a line. Constant registers appear as what they hold. */
 #include "loader/disassembler.h"
-#include "kernels/base/escape.h"
 #include "kernels/base/narrow.h"
+#include "kernels/base/text.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* The readable form of a module. Values are numbered as they appear, so equal graphs read alike. */
 #include "compiler/ir/node.h"
-#include "kernels/base/escape.h"
 #include "kernels/base/narrow.h"
+#include "kernels/base/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

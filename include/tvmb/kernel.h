@@ -12,15 +12,17 @@ extern "C" {
 
 /* ---- Calls ---- */
 
-typedef enum tvmb_layout {
+/* Its lowest 8 bits are one of these. */
+typedef uint32_t tvmb_layout;
+enum {
     TVMB_LAYOUT_STRIDED = 0,
     /* For weights. Read as a matrix of K rows (all leading axes) by N columns (the last), element
      * (k, n) is at ((n / 16) * K + k) * 16 + n % 16. The last panel is padded with zeros. */
     TVMB_LAYOUT_PANELS = 1,
-    /* Weights in fewer bits than their dtype has. Only built-in implementations read them. In a
-     * view, the bits above the lowest 8 say in which form. */
+    /* Weights in fewer bits than their dtype has. Only built-in implementations read them. The
+     * higher bits say in which form. */
     TVMB_LAYOUT_NARROW = 2,
-} tvmb_layout;
+};
 
 /* An operand. Strides count elements and may be zero or negative; that of an axis of size 1 means
  * nothing, and neither do those of a packed layout. */
@@ -102,8 +104,8 @@ typedef struct tvmb_implementation {
     const char *device; /* NULL for "cpu" */
     tvmb_isa isa;
     int priority; /* the highest that supports a call wins */
-    /* The packed layouts that it reads, as 1 << tvmb_layout. Weights in any other are unpacked for
-     * it, once for each executable. */
+    /* The packed layouts that it reads, as 1 << TVMB_LAYOUT_PANELS. Weights in any other are
+     * unpacked for it, once for each executable. */
     unsigned layouts;
     size_t plan_size;
 

@@ -1,5 +1,5 @@
 /* Tells printable UTF-8 from the rest, and escapes the rest. */
-#include "kernels/base/escape.h"
+#include "kernels/base/text.h"
 
 #include <string.h>
 
@@ -42,7 +42,7 @@ int text_printable_size(const char *string)
     return is_control(code_point(bytes, size)) ? 0 : size;
 }
 
-bool is_printable(const char *string)
+bool text_is_printable(const char *string)
 {
     for (int size; (size = text_printable_size(string));)
         string += size;

@@ -17,8 +17,8 @@ enum {
 
 tvmb_layout narrow_layout(narrow_format format)
 {
-    return (tvmb_layout)(TVMB_LAYOUT_NARROW | format.element << ELEMENT_SHIFT |
-                         format.scaling << SCALING_SHIFT | (unsigned)format.group << GROUP_SHIFT);
+    return TVMB_LAYOUT_NARROW | format.element << ELEMENT_SHIFT | format.scaling << SCALING_SHIFT |
+           (unsigned)format.group << GROUP_SHIFT;
 }
 
 narrow_format narrow_format_of(tvmb_layout layout)

@@ -2,7 +2,7 @@
  * whatever the names and paths in it hold. */
 #include "kernels/base/status.h"
 
-#include "kernels/base/escape.h"
+#include "kernels/base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,7 +33,7 @@ tvmb_status status_error_list(tvmb_code code, const char *format, va_list argume
     char *message = (char *)(status + 1);
     vsnprintf(message, (size_t)length + 1, format, arguments);
     *status = (struct tvmb_error){code, message};
-    if (is_printable(message))
+    if (text_is_printable(message))
         return status;
 
     text escaped = {0};

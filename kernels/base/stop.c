@@ -22,14 +22,9 @@ static void beat(stop_signal *stop)
     stop->next_beat = machine_recent_seconds() + BEAT_SECONDS;
 }
 
-static bool has_stopped(const stop_signal *stop)
-{
-    return stop_flags(stop) & (STOP_CANCELLED | STOP_TIMED_OUT);
-}
-
 bool stop_is_due(stop_signal *stop)
 {
-    if (has_stopped(stop))
+    if (stop_is_known(stop))
         return true;
     double now = machine_recent_seconds();
     if (stop->timeout > 0 && now >= stop->deadline) {
@@ -40,7 +35,7 @@ bool stop_is_due(stop_signal *stop)
         else if (now >= stop->next_beat)
             beat(stop);
     }
-    return has_stopped(stop);
+    return stop_is_known(stop);
 }
 
 tvmb_status stop_error(const stop_signal *stop)

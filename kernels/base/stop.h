@@ -43,6 +43,12 @@ static inline void stop_reset(stop_signal *stop, double timeout)
 /* The timeout counts from now. */
 void stop_start_clock(stop_signal *stop);
 
+/* Whether anyone has been told to stop, or would be without a look at the clock. */
+static inline bool stop_is_known(const stop_signal *stop)
+{
+    return stop_flags(stop) & (STOP_CANCELLED | STOP_TIMED_OUT);
+}
+
 /* The slow part of `must_stop`. */
 bool stop_is_due(stop_signal *stop);
 

@@ -1,6 +1,6 @@
 /* `tvmb inspect`: shows the signatures, sizes, metadata and bytecode of a model, or draws it. */
-#include "kernels/base/escape.h"
 #include "kernels/base/magic.h"
+#include "kernels/base/text.h"
 #include "kernels/base/view.h"
 #include "kernels/registry/registry.h"
 #include "tools/cli/arena_size.h"

@@ -1,6 +1,6 @@
 /* `tvmb profile`: where a function's time goes, by kernel call, by workload and by op. */
 #include "compiler/ir/table.h"
-#include "kernels/base/escape.h"
+#include "kernels/base/text.h"
 #include "tools/cli/measurement.h"
 
 #include <stdlib.h>
@@ -102,7 +102,7 @@ static summary summarise(arena *memory, const measurement *taken, bool least)
 /* Most hold quotes of their own, so one is quoted only if it could break the line. */
 static const char *display_source(invocation *call, const char *source)
 {
-    return is_printable(source) ? source : quoted(&call->memory, source);
+    return text_is_printable(source) ? source : quoted(&call->memory, source);
 }
 
 static void print_figures(invocation *call, const summary *whole, const row *shown)
