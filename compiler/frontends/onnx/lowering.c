@@ -93,8 +93,10 @@ void onnx_set_rounded_output(onnx_call *call, ir_value *wide, tvmb_dtype dtype)
 
 /* ---- Attributes ---- */
 
-static const onnx_attribute *find_among(const onnx_attributes *attributes, const char *name)
+static const onnx_attribute *find_among(arena *memory, const onnx_attributes *attributes,
+                                        const char *name)
 {
+    arena_spend(memory, attributes->count); /* every node of a function may search its caller's */
     for (size_t i = 0; i < attributes->count; i++) {
         if (strcmp(attributes->at[i].name, name) == 0)
             return &attributes->at[i];
@@ -105,7 +107,8 @@ static const onnx_attribute *find_among(const onnx_attributes *attributes, const
 static const onnx_attribute *resolve(const onnx_call *call, const char *name,
                                      const onnx_scope **home)
 {
-    const onnx_attribute *attribute = find_among(&call->step->node->attributes, name);
+    const onnx_attribute *attribute =
+        find_among(call->b->memory, &call->step->node->attributes, name);
     *home = call->scope;
     if (attribute && attribute->reference[0]) {
         const onnx_call *caller = call->scope->function_call;
@@ -114,7 +117,7 @@ static const onnx_attribute *resolve(const onnx_call *call, const char *name,
         attribute = resolve(caller, attribute->reference, home);
     }
     if (!attribute && call->step->function)
-        return find_among(&call->step->function->defaults, name);
+        return find_among(call->b->memory, &call->step->function->defaults, name);
     return attribute;
 }
 

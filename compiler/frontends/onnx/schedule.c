@@ -162,6 +162,7 @@ static void find_operator(walk *w, onnx_step *step)
     scheduler *whole = w->whole;
     const onnx_node *node = step->node;
     step->row = onnx_find_operator(node->domain, node->op_type);
+    arena_spend(whole->memory, w->opsets->count + whole->model->opsets.count); /* to search them */
     int64_t version = version_of(w->opsets, node->domain);
     if (version == 0)
         version = version_of(&whole->model->opsets, node->domain);

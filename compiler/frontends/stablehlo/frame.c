@@ -69,7 +69,7 @@ const hlo_function *hlo_find_function(const hlo_importer *importer, const char *
 
 bool hlo_is_for_xla(const hlo_call *call)
 {
-    return hlo_find_in(&call->frame->importer->program->attributes, "mhlo.num_replicas") != NULL;
+    return call->frame->importer->is_for_xla;
 }
 
 /* ---- Lowering ---- */
@@ -145,9 +145,22 @@ bool hlo_made_by(const hlo_call *call, int index, const char *op, hlo_call *make
     return true;
 }
 
+/* Looking up an attribute allocates nothing, and each call of the function repeats it. */
+static void spend_on_attributes(arena *memory, const hlo_attributes *attributes)
+{
+    enum {
+        BYTES_PER_ENTRY = 16
+    };
+    size_t count = attributes->count;
+    for (size_t i = 0; i < attributes->count; i++)
+        count += attributes->at[i].items.count;
+    arena_spend(memory, count * BYTES_PER_ENTRY);
+}
+
 static void lower_operation(ir_builder *outside, hlo_frame *frame, const hlo_operation *operation)
 {
     ir_builder b = *outside;
+    spend_on_attributes(b.memory, &operation->attributes);
     b.source = describe(b.memory, operation);
     const hlo_operator *row = hlo_operator_of(frame->importer, operation);
     hlo_call call = call_of(&b, frame, operation);

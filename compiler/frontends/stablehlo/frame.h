@@ -9,6 +9,7 @@ typedef struct hlo_importer {
     import_job *job;
     const hlo_program *program;
     bool has_one_entry;
+    bool is_for_xla;
     table elementwise;    /* what hlo_region_is_elementwise has found, by region */
     table operator_cache; /* rows, by name */
 } hlo_importer;

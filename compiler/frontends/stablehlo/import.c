@@ -50,6 +50,7 @@ void stablehlo_import(import_job *job)
         .job = job,
         .program = parsed,
         .has_one_entry = entries.count == 1 && !needs_alias,
+        .is_for_xla = hlo_find_in(&parsed->attributes, "mhlo.num_replicas") != NULL,
     };
     hlo_require_support(&importer, entries.at, entries.count);
     add_metadata(job->module, &parsed->attributes);

@@ -303,6 +303,8 @@ def test_deep_nesting_and_endless_inlining_are_refused():
     )
     text = doubling.replace("private ", "", 1) + "func.func private @f60() { return }"
     assert "too large once it is expanded" in failure(text)
+    long = f'%c = "stablehlo.constant"() {{{"a," * 100000} value = 1}} : () -> tensor<i64>'
+    assert "too large once" in failure(text.replace("@f60() {", f"@f60() {{ {long}"))
 
 
 def test_binary_forms_are_recognised_with_advice():
