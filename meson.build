@@ -1,7 +1,7 @@
 project('tvmb', 'c',
         version: '0.1.0',
         meson_version: '>= 1.0',
-        default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release', 'optimization=2'])
+        default_options: ['c_std=c11', 'warning_level=2', 'optimization=2', 'debug=false'])
 
 cc = meson.get_compiler('c')
 add_project_arguments(
