@@ -2,9 +2,9 @@
  */
 #include "compiler/combine.h"
 
+#include "compiler/frontends/json/document.h"
 #include "compiler/ir/copy.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,16 +32,11 @@ static const char *function_within(arena *memory, const char *model, const char 
                                                    : within(memory, model, function);
 }
 
-static void release_json(void *json)
-{
-    json_decref(json);
-}
-
 /* A calling structure may name the function that gives its first state. */
 static const char *structure_within(arena *memory, const char *model, const char *structure)
 {
-    json_t *root = json_loads(structure, 0, NULL);
-    arena_defer(memory, release_json, root);
+    byte_span content = {(const uint8_t *)structure, strlen(structure)};
+    json_t *root = document_parse(memory, content, &(json_error_t){0});
     const char *state = json_string_value(json_object_get(root, "state"));
     if (!state)
         return structure;
@@ -79,9 +74,25 @@ static void add_model(ir_module *combined, const char *model, const ir_module *o
     }
 }
 
+/* A module that was read bounds the whole. One from the builder has no files to add to that
+ * allowance, so it counts as the memory that it took. */
+static void allow_for_built_modules(arena *memory, const combination *job)
+{
+    bool is_bounded = false;
+    size_t built = 0;
+    for (size_t i = 0; i < job->count; i++) {
+        const arena *part = &job->modules[i]->memory;
+        is_bounded |= part->source_size != 0;
+        built += part->source_size ? 0 : part->spent;
+    }
+    if (is_bounded)
+        arena_allow(memory, built);
+}
+
 static void fill_combined(ir_module *combined, void *argument)
 {
     const combination *job = argument;
+    allow_for_built_modules(&combined->memory, job);
     for (size_t i = 0; i < job->count; i++)
         ir_reserve_symbols(combined, job->modules[i]);
     for (size_t i = 0; i < job->count; i++)

@@ -94,6 +94,21 @@ def test_what_one_model_checks_of_a_size_is_not_assumed_of_another():
         vm["second"](A)
 
 
+def test_a_built_module_is_not_held_to_the_allowance_of_a_small_file():
+    """The builder is what PyTorch's models go through. One column takes a whole panel, so these
+    weights come to over 256 MB."""
+    core, rows, f32 = tvmb._core, 4_400_000, 12
+    builder = core.builder_create()
+    core.builder_function(builder, "main")
+    x = core.builder_input(builder, "x", f32, np.int64([1, rows]).tobytes())
+    weights = core.builder_constant(builder, np.ones((rows, 1), np.float32))
+    (y,) = core.builder_op(builder, "matmul", np.int64([x[0], weights[0]]).tobytes(), ())
+    core.builder_output(builder, "y", y[0], False)
+    built = tvmb.Module(core.builder_finish(builder))
+    both = tvmb._module.combine({"built": built, "read": with_helper("init")})
+    assert f"packed f32[{rows}, 1]" in str(both.optimize())
+
+
 def test_a_bad_dict_of_models_says_which_is_wrong():
     with pytest.raises(tvmb.Error, match="no model"):
         tvmb.compile({})
