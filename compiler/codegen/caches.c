@@ -48,7 +48,7 @@ void turn_caches(generator *g, ir_function *function, tvmb_parameter *inputs,
             if (body->parameters.at[input] != cache)
                 continue;
             inputs[input].outer_axis = outputs->outer_axis = axis;
-            placement_of(&g->places, cache)->is_cache = true;
+            placement_of(g->places, cache)->is_cache = true;
             body->results.at[i] = before_moving(body->results.at[i], axis);
         }
         outputs++;
@@ -62,7 +62,7 @@ void turn_caches(generator *g, ir_function *function, tvmb_parameter *inputs,
         b.before = body->first;
         ir_value *input =
             ir_define_with_axis_first(&b, &body->parameters.at[i], inputs[i].outer_axis);
-        placement_of(&g->places, input)->is_cache = turned = true;
+        placement_of(g->places, input)->is_cache = turned = true;
     }
     if (turned)
         follow_all_replacements(body);

@@ -11,7 +11,7 @@ static void reserve(generator *g, arena_segment *segment)
 
 static reg emit_destination(generator *g, const ir_value *value)
 {
-    const placement *place = placement_of(&g->places, value);
+    const placement *place = placement_of(g->places, value);
     reg tensor = register_for(g, value);
     word_list words = {0};
     push_word(g, &words,
@@ -92,7 +92,7 @@ static void emit_in_registers(generator *g, const ir_node *node)
 
 void emit_call(generator *g, const ir_node *node)
 {
-    home where = placement_of(&g->places, node->outputs[0])->home;
+    home where = placement_of(g->places, node->outputs[0])->home;
     if (where == HOME_SCALAR) {
         emit_in_registers(g, node);
         return;

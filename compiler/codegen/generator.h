@@ -22,7 +22,7 @@ uint32_t pool_string(pools *shared, const char *string);
 typedef struct generator {
     ir_module *module;
     pools *shared;
-    placements places;
+    placements *places;
     assembly code;
     table dim_registers;
 } generator;

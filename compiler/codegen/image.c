@@ -91,16 +91,18 @@ static size_t *describe_function(generator *g, ir_function *function, image_func
     return order;
 }
 
-static image_function generate_function(ir_module *module, pools *shared, ir_function *function)
+static image_function generate_function(placements *places, pools *shared, ir_function *function)
 {
-    generator g = {module, shared, {module}, assembly_start(&module->memory)};
+    ir_module *module = places->module;
+    generator g = {module, shared, places, assembly_start(&module->memory)};
+    places->segment_count = 0;
     ir_region *body = function->body;
     image_function made;
     const size_t *order = describe_function(&g, function, &made);
-    place_values(&g.places, function);
-    plan_arena(&g.places, body);
+    place_values(places, function);
+    plan_arena(places, body);
 
-    made.segment_count = g.places.segment_count;
+    made.segment_count = places->segment_count;
     g.code.input_count = made.input_count;
     for (uint32_t i = 0; i < made.input_count; i++)
         register_for(&g, body->parameters.at[i]);
@@ -122,8 +124,9 @@ image generate_image(ir_module *module)
 {
     pools shared = {&module->memory};
     image_function *functions = ARENA_NEW(&module->memory, image_function, module->functions.count);
+    placements places = {module}; /* one for all, as it is indexed by the module's values */
     for (size_t i = 0; i < module->functions.count; i++)
-        functions[i] = generate_function(module, &shared, module->functions.at[i]);
+        functions[i] = generate_function(&places, &shared, module->functions.at[i]);
 
     image_metadata *metadata = ARENA_NEW(&module->memory, image_metadata, module->metadata.count);
     for (size_t i = 0; i < module->metadata.count; i++)

@@ -135,7 +135,7 @@ static register_kind scalar_kind(const ir_value *value)
 
 reg register_for(generator *g, const ir_value *value)
 {
-    home where = placement_of(&g->places, value)->home;
+    home where = placement_of(g->places, value)->home;
     if (where == HOME_SCALAR)
         return assembly_register(&g->code, scalar_kind(value), false);
     bool counted = where != HOME_ARENA && where != HOME_GIVEN;
@@ -144,7 +144,7 @@ reg register_for(generator *g, const ir_value *value)
 
 void define_value(generator *g, const ir_value *value, reg holder)
 {
-    placement *place = placement_of(&g->places, value);
+    placement *place = placement_of(g->places, value);
     place->depth = assembly_depth(&g->code);
     *(place->home == HOME_SCALAR ? &place->scalar : &place->tensor) = holder;
     for (int axis = 0; axis < value->rank; axis++) {
@@ -202,7 +202,7 @@ static reg write_tensor(generator *g, const ir_value *value, const placement *pl
 
 reg tensor_register(generator *g, const ir_value *value)
 {
-    placement *place = placement_of(&g->places, value);
+    placement *place = placement_of(g->places, value);
     if (place->tensor)
         return place->tensor;
     tensor_type type = ir_type_of(value);
@@ -218,8 +218,8 @@ reg tensor_register(generator *g, const ir_value *value)
 
 reg element_register(generator *g, const ir_value *value, int64_t index)
 {
-    const placement *place = placement_of(&g->places, value);
-    const placement *root = placement_of(&g->places, place->root);
+    const placement *place = placement_of(g->places, value);
+    const placement *root = placement_of(g->places, place->root);
     if (value->data)
         return scalar_constant_register(&g->code, value->dtype,
                                         scalar_load(value->dtype, value->data, index));
@@ -237,7 +237,7 @@ reg element_register(generator *g, const ir_value *value, int64_t index)
 
 reg scalar_register(generator *g, const ir_value *value)
 {
-    placement *place = placement_of(&g->places, value);
+    placement *place = placement_of(g->places, value);
     if (!place->scalar)
         place->scalar = element_register(g, value, 0);
     return place->scalar;

@@ -50,7 +50,7 @@ typedef struct placement {
 typedef struct placements {
     ir_module *module;
     ARRAY(placement *) by_id;
-    uint32_t segment_count;
+    uint32_t segment_count; /* of the function at hand */
 } placements;
 
 placement *placement_of(placements *all, const ir_value *value);

@@ -218,7 +218,8 @@ static bool fold_at_once(ir_builder *b, const ir_application *applied, ir_value 
 {
     if (applied->op != IR_RESHAPE && fold_result_size(applied) > FOLD_AT_ONCE_BYTES)
         return false;
-    double work = fold_work(applied);
+    op_cost cost = fold_cost(applied);
+    double work = cost.flops + cost.bytes;
     if (work > FOLD_AT_ONCE_WORK)
         return false;
     arena_spend(b->memory, (size_t)work / 4);

@@ -124,24 +124,23 @@ static bool describe_inputs(const ir_application *applied, tvmb_view *inputs)
     return true;
 }
 
-double fold_work(const ir_application *applied)
+op_cost fold_cost(const ir_application *applied)
 {
     tvmb_view inputs[OP_MAX_INPUTS];
     if (!describe_inputs(applied, inputs) || !fold_can_run(applied) || applied->op == OP_SUPPRESS ||
         applied->op == OP_REGION_POOL)
-        return INFINITY;
+        return (op_cost){INFINITY, INFINITY};
     int64_t size = fold_result_size(applied);
     if (applied->op == IR_RESHAPE || size == 0)
-        return 0;
+        return (op_cost){0};
     if (ir_is_view(applied->op))
-        return 2 * (double)size;
+        return (op_cost){.bytes = 2 * (double)size};
 
     tvmb_view outputs[OP_MAX_OUTPUTS];
     describe_outputs(applied, outputs);
     call_operands views;
     tvmb_call call = call_of(applied, inputs, outputs, views);
-    op_cost cost = call_cost(&call);
-    return cost.flops + cost.bytes;
+    return call_cost(&call);
 }
 
 bool fold_constants(ir_builder *b, const ir_application *applied, ir_value **outputs)

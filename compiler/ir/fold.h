@@ -14,6 +14,13 @@ typedef struct ir_application {
     const tensor_type *types;
 } ir_application;
 
+/* Of a node whose one output has this type. */
+static inline ir_application application_of(const ir_node *node, const tensor_type *type)
+{
+    return (ir_application){node->op,     node->info,        node->attributes,
+                            node->inputs, node->input_count, type};
+}
+
 /* The most elements that a computed tensor of dims has: enough for the pads of any rank, twice. */
 enum {
     MAX_KNOWN_DIMS = 4 * TVMB_MAX_RANK
@@ -28,9 +35,9 @@ dim narrow_dim(ir_builder *b, tvmb_dtype dtype, dim value);
 int64_t fold_result_size(const ir_application *applied);
 /* Whether those, and the attributes, are fixed. */
 bool fold_can_run(const ir_application *applied);
-/* The steps of arithmetic and bytes moved that fold_constants would take; INFINITY if it would not
- * fold, or if only the elements can tell. */
-double fold_work(const ir_application *applied);
+/* What fold_constants would take; infinite if it would not fold, or if only the elements can tell.
+ */
+op_cost fold_cost(const ir_application *applied);
 
 /* These set `outputs` and return true, or do nothing. */
 

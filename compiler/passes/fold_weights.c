@@ -14,16 +14,19 @@ enum {
     ALWAYS_BYTES = 1 << 20,
     /* But no more than this of them in all, so that a small model stays a small file. */
     SPARE_BYTES = 16 << 20,
-    /* Work that is left undone only waits for run time. Any model may have this much of it, and
-     * enough for each byte of weights to merge an adapter of rank 128 into them. */
+    /* What is left undone is done on every call. Any model may move this many bytes, and take as
+     * many steps of arithmetic. */
     SPARE_WORK = 1 << 27,
-    WORK_PER_BYTE = 128,
+    /* For each byte of weights: enough to unpack, scale and transpose codes, */
+    MOVES_PER_BYTE = 128,
+    /* and to take 4,096 constant rows, such as a bound prompt's, through every layer. */
+    FLOPS_PER_BYTE = 2048,
 };
 
 /* What is left of it. */
 typedef struct budget {
     int64_t growth;
-    double work;
+    op_cost work;
 } budget;
 
 static int64_t size_of(const ir_value *value)
@@ -60,12 +63,13 @@ static ir_value *fold_node(ir_builder *b, ir_node *node, void *state)
     if (size > int_max(GROWTH * operand_bytes, ALWAYS_BYTES) || size - freed > left->growth)
         return NULL;
     tensor_type type = ir_type_of(node->outputs[0]);
-    double work = fold_work(&(ir_application){node->op, node->info, node->attributes, node->inputs,
-                                              node->input_count, &type});
-    if (work > left->work)
+    ir_application applied = application_of(node, &type);
+    op_cost cost = fold_cost(&applied);
+    if (cost.flops > left->work.flops || cost.bytes > left->work.bytes)
         return NULL;
     left->growth -= size - freed;
-    left->work -= work;
+    left->work.flops -= cost.flops;
+    left->work.bytes -= cost.bytes;
     return folded(b, node->outputs[0]);
 }
 
@@ -74,7 +78,8 @@ void fold_weights(ir_module *module)
     int64_t model_bytes = 0;
     for (size_t i = 0; i < module->functions.count; i++)
         model_bytes += constant_bytes(module->functions.at[i]->body);
-    rewrite(module, fold_node,
-            &(budget){SPARE_BYTES + GROWTH * model_bytes,
-                      SPARE_WORK + WORK_PER_BYTE * (double)model_bytes});
+    budget left = {SPARE_BYTES + GROWTH * model_bytes,
+                   {.flops = SPARE_WORK + FLOPS_PER_BYTE * (double)model_bytes,
+                    .bytes = SPARE_WORK + MOVES_PER_BYTE * (double)model_bytes}};
+    rewrite(module, fold_node, &left);
 }

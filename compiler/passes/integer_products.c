@@ -125,9 +125,8 @@ static bool read_product(const ir_node *node, integer_product_attributes *attrib
     return true;
 }
 
-static ir_value *use_integers(ir_builder *b, ir_node *node, void *state)
+static ir_value *use_integers(ir_builder *b, ir_node *node, void *found_any)
 {
-    (void)state;
     integer_product_attributes attributes;
     quantized x;
     quantized w;
@@ -138,6 +137,7 @@ static ir_value *use_integers(ir_builder *b, ir_node *node, void *state)
                        (node->op == OP_MATMUL && x.scale->shape[x.scale->rank - 1] == 1);
     if (x.zero->rank > 0 || !scales_rows || !is_by_column(w.zero) || !is_by_column(w.scale))
         return NULL;
+    *(bool *)found_any = true;
     merge_groups(b, &attributes, &w);
     ir_value *sums = ir_cast(b, multiply_codes(b, &attributes, &x, &w), node->outputs[0]->dtype);
     return scale_sums(b, sums, x.scale, w.scale);
@@ -145,5 +145,10 @@ static ir_value *use_integers(ir_builder *b, ir_node *node, void *state)
 
 void use_integer_products(ir_module *module)
 {
-    rewrite(module, use_integers, NULL);
+    bool found_any = false;
+    rewrite(module, use_integers, &found_any);
+    /* Weights that many products share must be packed once, or they would use up the budget of
+     * folding. */
+    if (found_any)
+        tidy(module);
 }

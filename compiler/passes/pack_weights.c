@@ -4,9 +4,13 @@
 #include "compiler/passes/quantise.h"
 #include "compiler/passes/rewrite.h"
 
+#include <string.h>
+
 static ir_value *in_panels(ir_builder *b, table *packed, const ir_value *weights)
 {
-    table_value *known = table_put(b->memory, packed, &weights->id, sizeof weights->id);
+    int64_t key[1 + TVMB_MAX_RANK] = {(intptr_t)weights->data};
+    memcpy(key + 1, weights->shape, (size_t)weights->rank * sizeof(dim));
+    table_value *known = table_put(b->memory, packed, key, sizeof key);
     tvmb_view source = ir_constant_view(weights);
     if (!known->pointer) {
         int64_t size;

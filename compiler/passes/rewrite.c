@@ -237,8 +237,7 @@ ir_value *folded(ir_builder *b, ir_value *value)
     if (!node || node->output_count != 1 || value->is_list)
         return value;
     tensor_type type = ir_type_of(value);
-    ir_application applied = {node->op,     node->info,        node->attributes,
-                              node->inputs, node->input_count, &type};
+    ir_application applied = application_of(node, &type);
     (void)fold_constants(b, &applied, &value);
     return value;
 }

@@ -109,8 +109,7 @@ static bool evaluate(coding *job, const ir_value *value, tvmb_view *result)
         ir_static_count(value) / GROWTH > ir_static_count(job->weights))
         return false;
     tensor_type type = ir_type_of(value);
-    ir_application applied = {node->op,     node->info,        node->attributes,
-                              node->inputs, node->input_count, &type};
+    ir_application applied = application_of(node, &type);
     if (!fold_can_run(&applied))
         return false;
     tvmb_view *inputs = ARENA_NEW(job->scratch.memory, tvmb_view, (size_t)node->input_count);

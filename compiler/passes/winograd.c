@@ -31,20 +31,31 @@ static int64_t known_pixels(const ir_value *output)
     return int_multiply(int_multiply(shape[1], shape[2]), dim_is_constant(shape[0]) ? shape[0] : 1);
 }
 
-static ir_value *transform(ir_builder *b, ir_node *node, void *state)
+/* Made once for all the convolutions that share the weights. NULL if they cannot be transformed. */
+static const float *transformed_weights(arena *memory, table *made, const ir_value *weights,
+                                        int size)
 {
-    (void)state;
+    int64_t filters = weights->shape[2] * weights->shape[3];
+    int64_t key[] = {weights->id, size};
+    table_value *known = table_put(memory, made, key, sizeof key);
+    if (!known->pointer) {
+        float *transformed = ARENA_NEW(memory, float, (size_t)(filters * size * size));
+        if (winograd_transform_weights(size, weights->data, filters, transformed))
+            known->pointer = transformed;
+    }
+    return known->pointer;
+}
+
+static ir_value *transform(ir_builder *b, ir_node *node, void *made)
+{
     if (node->op != OP_CONV || !has_winograd_form(node))
         return NULL;
     const ir_value *weights = node->inputs[1];
     int64_t channels = weights->shape[2];
     int64_t outputs = weights->shape[3];
     int size = winograd_best_size(channels, outputs, known_pixels(node->outputs[0]));
-    if (!size)
-        return NULL;
-    float *transformed =
-        arena_allocate(b->memory, (size_t)(channels * outputs * size * size), sizeof(float));
-    if (!winograd_transform_weights(size, weights->data, channels * outputs, transformed))
+    const float *transformed = size ? transformed_weights(b->memory, made, weights, size) : NULL;
+    if (!transformed)
         return NULL;
 
     ir_value *inputs[OP_MAX_INPUTS];
@@ -60,5 +71,5 @@ void use_winograd(ir_module *module)
 {
     /* An added convolution that outranks ours would never see the calls of another op. */
     if (registry_kernels(module->registry, &op_table[OP_CONV])->runs_programs)
-        rewrite(module, transform, NULL);
+        rewrite(module, transform, &(table){0});
 }

@@ -2,6 +2,7 @@
 model that is refused is refused quickly, and one at a limit fits."""
 
 import itertools
+import json
 import resource
 from pathlib import Path
 
@@ -292,3 +293,48 @@ def test_a_norm_of_a_long_row_stores_no_row():
     g.output(g.Div(x, g.Sqrt(g.Add(g.ReduceMean(g.Mul(x, x), [1]), 1e-5))))
     assert compile_capped(saved("m.onnx", g.model())) < 1 << 16
     assert ":norm" in succeed("inspect", "model.tvmb")
+
+
+# ---- What is large by right ----
+
+
+def test_thousands_of_functions_compile():
+    inputs = [{"name": "x", "dtype": "f32", "shape": [4]}]
+    nodes = [node("add", ["x", 1], "sum"), node("tanh", ["sum"], "y")]
+    functions = [
+        {"name": f"f{i}", "inputs": inputs, "nodes": nodes, "outputs": ["y"]} for i in range(4000)
+    ]
+    compile_capped(saved("m.json", json.dumps({"tvmb": 1, "functions": functions})))
+
+
+def test_a_convolution_may_be_repeated_with_the_same_weights():
+    g = Graph()
+    x = g.input("x", [1, 128, 56, 56])
+    weights = g.Identity(np.random.default_rng(0).random((128, 128, 3, 3), np.float32))
+    for _ in range(400):
+        x = g.Conv(x, weights, pads=[1] * 4)
+    g.output(x)
+    compile_capped(saved("m.onnx", g.model()))
+    assert ":conv_winograd" in succeed("inspect", "model.tvmb")
+
+
+def test_codes_that_many_layers_share_are_packed_ahead_of_time():
+    g = Graph()
+    x = g.input("x", [1, 1024])
+    codes = g.Identity(np.random.default_rng(0).integers(0, 99, (1024, 1024), np.uint8))
+    for _ in range(48):
+        x = g.DequantizeLinear(g.QuantizeLinear(x, 0.5), 0.5)
+        x = g.MatMul(x, g.DequantizeLinear(codes, 0.25))
+    g.output(x)
+    assert compile_capped(saved("m.onnx", g.model())) < 1.5 * 1024 * 1024
+
+
+def test_constant_rows_are_taken_through_their_layers_ahead_of_time():
+    g = Graph()
+    rows, weights = np.random.default_rng(0).random((2, 512, 512), np.float32)
+    weights = g.Identity(weights)
+    for _ in range(8):
+        rows = g.Tanh(g.MatMul(rows, weights))
+    g.output(g.Add(g.input("x", [512]), rows))
+    compile_capped(saved("m.onnx", g.model()))
+    assert ":matmul" not in succeed("inspect", "model.tvmb")
