@@ -31,11 +31,23 @@ void tvmb_builder_free(tvmb_builder *builder)
         tvmb_module_release(builder->module);
 }
 
+ir_builder *builder_in_function(tvmb_builder *builder)
+{
+    if (!builder->function)
+        ir_fail(&builder->b, TVMB_INVALID_STATE, "begin a function first");
+    return &builder->b;
+}
+
+void builder_require_top(tvmb_builder *builder)
+{
+    if (builder->region)
+        ir_fail(&builder->b, TVMB_INVALID_STATE, "a branch or loop is still being built");
+}
+
 static void finish(tvmb_builder *builder, void *unused)
 {
     (void)unused;
-    if (builder->region)
-        ir_fail(&builder->b, TVMB_INVALID_STATE, "a branch or loop is still being built");
+    builder_require_top(builder);
     if (!builder->function)
         ir_fail(&builder->b, TVMB_INVALID_STATE, "a module needs a function");
     /* Its nodes are about to be removed and merged, which no failure could undo. */

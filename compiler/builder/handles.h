@@ -25,6 +25,10 @@ struct tvmb_builder {
 typedef void builder_step(tvmb_builder *builder, void *argument);
 TVMB_MUST_USE tvmb_status builder_run(tvmb_builder *builder, builder_step *step, void *argument);
 
+/* These throw unless a function has been begun, and unless no branch or loop is open. */
+ir_builder *builder_in_function(tvmb_builder *builder);
+void builder_require_top(tvmb_builder *builder);
+
 /* These throw on a handle that is unknown or out of scope. */
 ir_value *builder_value(tvmb_builder *builder, tvmb_value handle);
 ir_values builder_values(tvmb_builder *builder, tvmb_values handles);

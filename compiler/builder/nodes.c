@@ -3,13 +3,6 @@
 #include "compiler/ir/copy.h"
 #include "compiler/ir/named_ops.h"
 
-static ir_builder *in_function(tvmb_builder *builder)
-{
-    if (!builder->function)
-        ir_fail(&builder->b, TVMB_INVALID_STATE, "begin a function first");
-    return &builder->b;
-}
-
 static void set_source(tvmb_builder *builder, void *source)
 {
     builder->b.source = source ? arena_format(builder->b.memory, "%s", (const char *)source) : NULL;
@@ -31,7 +24,8 @@ static void add_constant(tvmb_builder *builder, void *argument)
 {
     constant_call *call = argument;
     tensor_type any_shape = {tvmb_tensor_dtype(call->tensor), RANK_UNKNOWN};
-    ir_value *constant = ir_constant_from_tensor(in_function(builder), call->tensor, &any_shape);
+    ir_value *constant =
+        ir_constant_from_tensor(builder_in_function(builder), call->tensor, &any_shape);
     call->value = builder_handle(builder, constant);
 }
 
@@ -68,7 +62,7 @@ typedef struct op_call {
 static void add_op(tvmb_builder *builder, void *argument)
 {
     op_call *call = argument;
-    ir_builder *b = in_function(builder);
+    ir_builder *b = builder_in_function(builder);
     named_op op;
     if (!named_op_find(b->module, call->name, &op))
         ir_fail(b, TVMB_NOT_FOUND, "there is no op \"%s\"", call->name);
@@ -159,7 +153,7 @@ typedef struct check_call {
 static void add_check(tvmb_builder *builder, void *argument)
 {
     const check_call *call = argument;
-    ir_builder *b = in_function(builder);
+    ir_builder *b = builder_in_function(builder);
     if (call->relation > TVMB_RELATION_BROADCASTS)
         ir_fail(b, TVMB_INVALID_ARGUMENT, "there is no relation %d", call->relation);
     check_attributes check = {call->relation, builder_dim(builder, call->left),

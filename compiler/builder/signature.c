@@ -10,23 +10,16 @@ typedef struct declaration {
     tvmb_dim symbol;
 } declaration;
 
-static void require_top(tvmb_builder *builder)
-{
-    if (builder->region)
-        ir_fail(&builder->b, TVMB_INVALID_STATE, "a branch or loop is still being built");
-}
-
 static ir_function *current_function(tvmb_builder *builder)
 {
-    require_top(builder);
-    if (!builder->function)
-        ir_fail(&builder->b, TVMB_INVALID_STATE, "begin a function first");
+    builder_require_top(builder);
+    builder_in_function(builder);
     return builder->function;
 }
 
 static void begin_function(tvmb_builder *builder, void *argument)
 {
-    require_top(builder);
+    builder_require_top(builder);
     builder_end_dims(builder, 0);
     builder->function = ir_add_function(builder->module, ((declaration *)argument)->name);
     builder->b = ir_builder_at_end(builder->module, builder->function->body);
@@ -53,8 +46,7 @@ static void add_symbol(tvmb_builder *builder, void *argument)
 {
     declaration *entry = argument;
     current_function(builder);
-    const char *name = arena_format(builder->b.memory, "%s", entry->name);
-    entry->symbol = dim_fresh(builder->b.dims, name, DIM_ANY_SIZE);
+    entry->symbol = dim_fresh(builder->b.dims, entry->name, DIM_ANY_SIZE);
 }
 
 tvmb_status tvmb_builder_symbol(tvmb_builder *builder, const char *name, tvmb_dim *symbol)

@@ -5,18 +5,6 @@
 
 #include <string.h>
 
-int64_t common_divisor(int64_t a, int64_t b)
-{
-    if (a == INT64_MIN || b == INT64_MIN)
-        return 1;
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a < 0 ? -a : int_max(a, 1);
-}
-
 /* ---- Sums ---- */
 
 dim_sum dim_as_sum(const dim_table *dims, dim value)
@@ -136,7 +124,27 @@ static dim scale(dim_table *dims, dim value, int64_t by)
 
 /* ---- Products ---- */
 
-dim_factors dim_as_factors(dim_table *dims, dim value)
+/* coefficient * the product of the factors. They ascend, and none has a number to pull out. */
+typedef struct dim_factors {
+    int count;
+    int64_t coefficient;
+    dim at[DIM_MAX_OPERANDS];
+} dim_factors;
+
+/* At least 1, even for two zeros. */
+static int64_t common_divisor(int64_t a, int64_t b)
+{
+    if (a == INT64_MIN || b == INT64_MIN)
+        return 1;
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a < 0 ? -a : int_max(a, 1);
+}
+
+static dim_factors as_factors(dim_table *dims, dim value)
 {
     dim_sum sum = dim_as_sum(dims, value);
     if (sum.count == 0)
@@ -161,7 +169,7 @@ dim_factors dim_as_factors(dim_table *dims, dim value)
     return (dim_factors){1, content, {dim_from_sum(dims, &sum)}};
 }
 
-dim dim_from_factors(dim_table *dims, const dim_factors *factors)
+static dim from_factors(dim_table *dims, const dim_factors *factors)
 {
     if (factors->count == 0)
         return dim_of(dims, factors->coefficient);
@@ -179,8 +187,8 @@ dim dim_multiply(dim_table *dims, dim left, dim right)
     if (dim_is_constant(left))
         return dim_multiply(dims, right, left);
 
-    dim_factors product = dim_as_factors(dims, left);
-    dim_factors other = dim_as_factors(dims, right);
+    dim_factors product = as_factors(dims, left);
+    dim_factors other = as_factors(dims, right);
     if (product.count + other.count > DIM_MAX_OPERANDS ||
         !checked_multiply(product.coefficient, other.coefficient, &product.coefficient))
         return unsimplified(dims, DIM_MULTIPLY, left, right);
@@ -191,7 +199,7 @@ dim dim_multiply(dim_table *dims, dim left, dim right)
             product.at[at] = product.at[at - 1];
         product.at[at] = other.at[i];
     }
-    return dim_from_factors(dims, &product);
+    return from_factors(dims, &product);
 }
 
 dim dim_product(dim_table *dims, const dim *factors, int count)
@@ -208,8 +216,8 @@ dim dim_product(dim_table *dims, const dim *factors, int count)
  * place of 0 / 0, which is what the -1 in the reshape of an empty tensor wants. */
 static void cancel(dim_table *dims, dim *numerator, dim *denominator)
 {
-    dim_factors top = dim_as_factors(dims, *numerator);
-    dim_factors bottom = dim_as_factors(dims, *denominator);
+    dim_factors top = as_factors(dims, *numerator);
+    dim_factors bottom = as_factors(dims, *denominator);
     int64_t shared = common_divisor(top.coefficient, bottom.coefficient);
     top.coefficient /= shared;
     bottom.coefficient /= shared;
@@ -225,8 +233,8 @@ static void cancel(dim_table *dims, dim *numerator, dim *denominator)
             memmove(top.at + at, top.at + at + 1, (size_t)(--top.count - at) * sizeof(dim));
     }
     bottom.count = kept;
-    *numerator = dim_from_factors(dims, &top);
-    *denominator = dim_from_factors(dims, &bottom);
+    *numerator = from_factors(dims, &top);
+    *denominator = from_factors(dims, &bottom);
 }
 
 /* value = divisor * whole + rest, for a positive divisor. */

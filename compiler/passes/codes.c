@@ -19,8 +19,7 @@ static ir_value *as_scalar(ir_builder *b, ir_value *parameter)
                                                         : parameter;
 }
 
-/* The codes that the value widens, or NULL. */
-static ir_value *widened_codes(const ir_value *value)
+ir_value *widened_codes(const ir_value *value)
 {
     ir_value *codes = operand_of(value, FN_CAST);
     return codes && dtype_is_code(codes->dtype) ? codes : NULL;

@@ -12,7 +12,9 @@ typedef struct quantized {
     ir_value *scale; /* may be NULL */
 } quantized;
 
-/* Whether the value is that, or a view of it. The parts are then built with the same view. */
+/* The codes that the value is a cast of, or NULL. */
+ir_value *widened_codes(const ir_value *value);
+/* Whether the value is dequantised, or a view of that. The parts are then built with that view. */
 bool as_quantized(ir_builder *b, ir_value *value, quantized *found);
 
 /* A rule for a cast. Where a sum of scaled integers is quantised again, the scales are divided

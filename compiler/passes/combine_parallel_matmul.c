@@ -5,8 +5,9 @@
  * The product stands where the first branch did, so the others' operands may have to move up. */
 #include "compiler/ir/timeline.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/quantise.h"
 #include "compiler/passes/rewrite.h"
+#include "compiler/passes/weights.h"
+#include "kernels/base/narrow.h"
 
 #include <string.h>
 

@@ -12,6 +12,13 @@ typedef struct affine {
     ir_value *bias;
 } affine;
 
+/* Whether it is a constant that fits within `other` and varies only along the last axis. */
+static bool is_channel_constant(const ir_value *operand, const ir_value *other)
+{
+    int64_t channels = operand->rank ? operand->shape[operand->rank - 1] : 1;
+    return operand->data && ir_static_count(operand) == channels && fits_within(operand, other);
+}
+
 static bool as_affine(ir_value *value, const ir_node *user, affine *found)
 {
     if (!is_private_to(value, user))

@@ -4,26 +4,27 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
-static bool is_carried(const ir_region *body, const ir_value *value)
+/* What a loop's body defines. */
+typedef struct variants {
+    table carried;    /* a set of ids */
+    timeline symbols; /* its own have time 1 */
+} variants;
+
+static bool is_carried(const variants *varying, const ir_value *value)
 {
-    for (size_t i = 0; i < body->parameters.count; i++) {
-        if (body->parameters.at[i] == value)
-            return true;
-    }
-    return false;
+    return table_get(&varying->carried, &value->id, sizeof value->id).number;
 }
 
-/* `varying` has time 1 for the symbols that the body binds. */
-static bool is_invariant(timeline *varying, const ir_node *node)
+static bool is_invariant(variants *varying, const ir_node *node)
 {
     if (node->regions[0] || ir_has_effects(node))
         return false;
     for (int i = 0; i < node->input_count; i++) {
         const ir_value *input = node->inputs[i];
-        if (input->node ? input->node->parent == node->parent : is_carried(node->parent, input))
+        if (input->node ? input->node->parent == node->parent : is_carried(varying, input))
             return false;
     }
-    return timeline_node_ready(varying, node) == 0;
+    return timeline_node_ready(&varying->symbols, node) == 0;
 }
 
 /* A value of the same type, with fresh symbols for those that `value` binds. */
@@ -70,14 +71,17 @@ static void hoist_from(ir_module *module, ir_node *loop)
 {
     ir_builder b = ir_builder_before(module, loop);
     ir_region *body = loop->regions[0];
-    timeline varying = {b.dims, 1};
-    for (size_t i = 0; i < body->parameters.count; i++)
-        ir_visit_value_bindings(body->parameters.at[i], timeline_bind, &varying);
+    variants varying = {.symbols = {b.dims, 1}};
+    for (size_t i = 0; i < body->parameters.count; i++) {
+        const ir_value *carried = body->parameters.at[i];
+        table_put(b.memory, &varying.carried, &carried->id, sizeof carried->id)->number = 1;
+        ir_visit_value_bindings(carried, timeline_bind, &varying.symbols);
+    }
 
     for (ir_node *node = body->first, *next; node; node = next) {
         next = node->next;
         if (!is_invariant(&varying, node)) {
-            ir_visit_bindings(node, timeline_bind, &varying);
+            ir_visit_bindings(node, timeline_bind, &varying.symbols);
             continue;
         }
         if (node->op != IR_CONSTANT && !always_runs(loop))

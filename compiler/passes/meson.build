@@ -2,8 +2,8 @@ compiler_sources += files(
     'activations.c',
     'attention.c',
     'attention_path.c',
-    'codes.c',
     'causal.c',
+    'codes.c',
     'combine_parallel_matmul.c',
     'expanded_erfc.c',
     'fold_into_products.c',
@@ -27,6 +27,7 @@ compiler_sources += files(
     'sink_transposes.c',
     'tidy.c',
     'tied_weights.c',
+    'weights.c',
     'widened_weights.c',
     'winograd.c',
 )

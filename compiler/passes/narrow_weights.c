@@ -6,7 +6,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/quantise.h"
 #include "compiler/passes/rewrite.h"
-#include "compiler/passes/tied_weights.h"
+#include "compiler/passes/weights.h"
 
 #include <string.h>
 

@@ -1,8 +1,9 @@
 /* Stores the constant weights of products and convolutions in the layout that their kernels read,
  * so that loading a model moves no weight. */
 #include "compiler/passes/passes.h"
-#include "compiler/passes/quantise.h"
 #include "compiler/passes/rewrite.h"
+#include "compiler/passes/weights.h"
+#include "kernels/base/view.h"
 
 #include <string.h>
 

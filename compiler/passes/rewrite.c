@@ -4,10 +4,10 @@
 #include "compiler/ir/fold.h"
 #include "compiler/passes/passes.h"
 
-/* How far up a replaced node's operands are uncounted. Patterns are shallower, and a count that
- * stays too high only holds a rewrite back. */
+/* No pattern reaches further up, so neither does the uncounting of a replaced node's operands. A
+ * count that stays too high only holds a rewrite back. */
 enum {
-    RELEASE_DEPTH = 32
+    PATTERN_DEPTH = 32
 };
 
 static void release_operands(const ir_node *node, int depth)
@@ -25,7 +25,7 @@ void replace_value(ir_value *old, ir_value *replacement)
     old->replacement = replacement;
     replacement->uses += old->uses;
     old->uses = 0;
-    release_operands(old->node, RELEASE_DEPTH);
+    release_operands(old->node, PATTERN_DEPTH);
 }
 
 void follow_replacements(ir_value **values, size_t count)
@@ -193,18 +193,6 @@ bool fits_within(const ir_value *operand, const ir_value *other)
     return added >= 0;
 }
 
-bool is_channel_constant(const ir_value *operand, const ir_value *other)
-{
-    int64_t channels = operand->rank ? operand->shape[operand->rank - 1] : 1;
-    return operand->data && ir_static_count(operand) == channels && fits_within(operand, other);
-}
-
-ir_value *as_channel_vector(ir_builder *b, ir_value *operand, const ir_value *other)
-{
-    ir_value *vector = ir_reshape(b, operand, LIST(ir_static_count(operand)));
-    return folded(b, ir_broadcast(b, vector, LIST(other->shape[other->rank - 1])));
-}
-
 ir_value *scaled_operand(const ir_value *value, double *scale)
 {
     function_id function = ir_function_of(value->node);
@@ -222,7 +210,7 @@ ir_value *scaled_operand(const ir_value *value, double *scale)
 
 ir_value *unscaled(ir_value *value, double *scale)
 {
-    for (int depth = 0; depth < RELEASE_DEPTH; depth++) {
+    for (int depth = 0; depth < PATTERN_DEPTH; depth++) {
         ir_value *operand = scaled_operand(value, scale);
         if (!operand)
             break;

@@ -49,10 +49,6 @@ bool is_exactly(const ir_value *value, double number);
 const ir_value *beside_number(const ir_value *value, function_id function, double *number);
 /* Whether `operand` cannot make `other` larger when the two broadcast. */
 bool fits_within(const ir_value *operand, const ir_value *other);
-/* Whether it is a constant that fits within `other` and varies only along the last axis. */
-bool is_channel_constant(const ir_value *operand, const ir_value *other);
-/* Such a constant as a vector as long as the last axis of `other`, whose size must be fixed. */
-ir_value *as_channel_vector(ir_builder *b, ir_value *operand, const ir_value *other);
 /* The other operand of a product with a number, or the dividend of a quotient by one, if it has the
  * result's shape; else NULL. Multiplies `*scale` by the factor. */
 ir_value *scaled_operand(const ir_value *value, double *scale);

@@ -2,23 +2,26 @@
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
-#include <string.h>
-
-static void remove_at(ir_value **values, size_t count, size_t index)
+/* Leaves NULL wherever the node has the output, or what becomes it. */
+static void strike_output(ir_node *node, int index)
 {
-    memmove(values + index, values + index + 1, (count - index - 1) * sizeof *values);
+    int first = node->op == IR_WHILE; /* its inputs and results start with a condition */
+    node->outputs[index] = NULL;
+    for (int i = 0; i < 2 && node->regions[i]; i++)
+        node->regions[i]->results.at[first + index] = NULL;
+    if (node->op == IR_WHILE)
+        node->inputs[first + index] = node->regions[0]->parameters.at[index] = NULL;
 }
 
-static void remove_output(ir_node *node, size_t index)
+/* Gives how many are left. */
+static size_t remove_struck(ir_value **values, size_t count)
 {
-    size_t first = node->op == IR_WHILE; /* its inputs and results start with a condition */
-    remove_at(node->outputs, (size_t)node->output_count--, index);
-    for (int i = 0; i < 2 && node->regions[i]; i++)
-        remove_at(node->regions[i]->results.at, node->regions[i]->results.count--, first + index);
-    if (node->op == IR_WHILE) {
-        remove_at(node->inputs, (size_t)node->input_count--, first + index);
-        remove_at(node->regions[0]->parameters.at, node->regions[0]->parameters.count--, index);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (values[i])
+            values[kept++] = values[i];
     }
+    return kept;
 }
 
 static bool can_drop_carried(ir_node *node, int index)
@@ -48,12 +51,20 @@ static ir_value *drop_unneeded(ir_builder *b, ir_node *node, void *state)
 {
     (void)b;
     (void)state;
-    for (int i = node->output_count - 1; i >= 0 && node->regions[0]; i--) {
+    if (!node->regions[0])
+        return NULL;
+    for (int i = node->output_count - 1; i >= 0; i--) {
         if ((node->op == IR_WHILE ? can_drop_carried : can_drop_result)(node, i))
-            remove_output(node, (size_t)i);
+            strike_output(node, i);
     }
-    for (int i = 0; i < 2 && node->regions[i]; i++)
-        follow_all_replacements(node->regions[i]);
+    node->input_count = (int)remove_struck(node->inputs, (size_t)node->input_count);
+    node->output_count = (int)remove_struck(node->outputs, (size_t)node->output_count);
+    for (int i = 0; i < 2 && node->regions[i]; i++) {
+        ir_region *region = node->regions[i];
+        region->parameters.count = remove_struck(region->parameters.at, region->parameters.count);
+        region->results.count = remove_struck(region->results.at, region->results.count);
+        follow_all_replacements(region);
+    }
     return NULL;
 }
 

@@ -1,9 +1,8 @@
 /* Has an embedding table that is also the weights of a product, transposed, read from the product's
  * panels. The file stores equal bytes once, so the table then costs nothing. */
-#include "compiler/passes/tied_weights.h"
-
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
+#include "compiler/passes/weights.h"
 #include "kernels/base/integer.h"
 #include "kernels/base/view.h"
 
@@ -18,19 +17,6 @@ static bool is_large_table(const ir_value *value)
     return value->data && value->dtype == TVMB_F32 && value->layout == TVMB_LAYOUT_STRIDED &&
            value->shape[0] <= INT32_MAX && value->shape[1] >= LEAST_WIDTH &&
            ir_static_count(value) >= LEAST_ELEMENTS;
-}
-
-bool gathers_whole_rows(const ir_node *node)
-{
-    if (node->op != OP_GATHER || node->inputs[0]->rank != 2)
-        return false;
-    const gather_attributes *gather = node->attributes;
-    const slice_numbers *numbers = &gather->numbers;
-    return numbers->bounds != BOUNDS_SKIP && numbers->indexed_axes.count == 1 &&
-           numbers->indexed_axes.at[0] == 0 && numbers->collapsed_axes.count == 1 &&
-           numbers->collapsed_axes.at[0] == 0 && numbers->window_axes.count == 1 &&
-           numbers->window_axes.at[0] == node->outputs[0]->rank - 1 &&
-           gather->window_sizes.at[0] == node->inputs[0]->shape[1];
 }
 
 static bool packs_transpose_of(const ir_value *packed, const ir_value *embedding)

@@ -3,9 +3,11 @@
  * otherwise make f32 of them. */
 #include "compiler/ir/fold.h"
 #include "compiler/ir/strides.h"
+#include "compiler/passes/codes.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/quantise.h"
 #include "compiler/passes/rewrite.h"
+#include "compiler/passes/weights.h"
 #include "kernels/base/element.h"
 
 #include <string.h>
@@ -31,8 +33,8 @@ static bool split_product(ir_builder *b, const ir_value *value, ir_value *parts[
     for (int side = 0; product && side < 2; side++) {
         const ir_value *centred = product->inputs[side];
         const ir_node *difference = made_by_function(centred, FN_SUBTRACT);
-        ir_value *codes = operand_of(difference ? difference->inputs[0] : centred, FN_CAST);
-        if (!codes || (codes->dtype != TVMB_U8 && codes->dtype != TVMB_I8))
+        ir_value *codes = widened_codes(difference ? difference->inputs[0] : centred);
+        if (!codes)
             continue;
         parts[CODES] = codes;
         parts[ZEROS] = difference ? difference->inputs[1] : ir_number(b, TVMB_F32, 0);
