@@ -16,6 +16,7 @@ enum {
     MOST_INPUT_ELEMENTS = 1 << 15,
     MOST_INPUTS = 32,
     MOST_FUNCTIONS = 4,
+    MOST_TRIALS = 12,
     ROUNDS = 3, /* a first call, one at another size, and one that the call sites remember */
 };
 
@@ -121,12 +122,50 @@ static tvmb_status answer_callback(const tvmb_event *event, int64_t *reply, void
     return read_tensors(event->values, event->count);
 }
 
+/* Supplies a buffer like each output of the last call, or takes the buffers back. */
+static tvmb_status bind_outputs(tvmb_vm *vm, const char *function, bool supplies)
+{
+    tvmb_tensor *const *outputs;
+    size_t count = 0;
+    tvmb_status_free(tvmb_vm_get_outputs(vm, function, &outputs, &count));
+    for (size_t i = 0; i < count; i++) {
+        tvmb_tensor *buffer = NULL;
+        if (supplies)
+            TRY(tvmb_tensor_copy(outputs[i], NULL, &buffer));
+        tvmb_status status = tvmb_vm_set_output_at(vm, function, i, buffer);
+        tvmb_tensor_release(buffer);
+        TRY(status);
+    }
+    return NULL;
+}
+
+static tvmb_status stop_tuning_soon(double done, void *invokes_left)
+{
+    (void)done;
+    return --*(int *)invokes_left > 0 ? NULL : status_error(TVMB_CANCELLED, "that is enough");
+}
+
+/* A file's tuning records can choose any kernel that takes a call, and tuning tries them all. */
+static tvmb_status try_other_kernels(tvmb_vm *vm, const char *function)
+{
+    tvmb_tuning *tuning;
+    TRY(tvmb_tuning_create(&tuning));
+    tvmb_tune_options options = {sizeof options, 1, stop_tuning_soon, &(int){MOST_TRIALS}};
+    tvmb_status status = tvmb_vm_tune(vm, function, &options, tuning);
+    tvmb_tuning_free(tuning);
+    return status;
+}
+
 static tvmb_status call(tvmb_vm *vm, const tvmb_executable *executable, const char *function,
                         uint64_t variant)
 {
     tvmb_tensor *const *outputs;
     size_t count;
+    bool tunes = choose(&variant, 32) == 31;
+    TRY(bind_outputs(vm, function, choose(&variant, 4) == 3));
     TRY(bind_inputs(vm, executable, function, variant));
+    if (tunes)
+        return try_other_kernels(vm, function);
     TRY(tvmb_vm_invoke(vm, function));
     TRY(tvmb_vm_get_outputs(vm, function, &outputs, &count));
     return read_tensors(outputs, count);
@@ -135,7 +174,8 @@ static tvmb_status call(tvmb_vm *vm, const tvmb_executable *executable, const ch
 /* Calls go on after a failure, since the VM must stay usable. Gives the last status. */
 static tvmb_status run(tvmb_executable *executable, uint64_t variant)
 {
-    tvmb_vm_options options = {sizeof options, .threads = 1, .memory_limit = MEMORY_LIMIT,
+    int threads = choose(&variant, 64) == 63 ? 2 : 1;
+    tvmb_vm_options options = {sizeof options, .threads = threads, .memory_limit = MEMORY_LIMIT,
                                .timeout = variant ? TIMEOUT_SECONDS : 0};
     tvmb_vm *vm;
     TRY(tvmb_vm_create(executable, &options, &vm));
@@ -147,7 +187,7 @@ static tvmb_status run(tvmb_executable *executable, uint64_t variant)
         if (!function || code == TVMB_TIMED_OUT || code == TVMB_INTERNAL)
             break;
         tvmb_status_free(status);
-        status = call(vm, executable, function, i % ROUNDS == 1 ? variant >> 8 : variant);
+        status = call(vm, executable, function, i % ROUNDS == 1 ? variant >> 12 : variant);
     }
     tvmb_vm_free(vm);
     return status;

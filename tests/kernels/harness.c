@@ -4,6 +4,7 @@
 #include "kernels/base/context.h"
 #include "kernels/base/element.h"
 #include "kernels/base/integer.h"
+#include "tests/support/seeds.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -357,6 +358,7 @@ tvmb_status run_portable(trial *call)
     bound_call bound;
     tvmb_view unpacked;
     TRY(bind(&bound, call, 1));
+    seed_from_call(&bound.call);
     for (int i = 0; i < bound.call.input_count; i++) {
         const tvmb_view *input = bound.inputs[i];
         if (!layout_is_narrow(input->layout))

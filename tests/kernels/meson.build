@@ -11,7 +11,7 @@ endif
 
 kernel_harness = declare_dependency(
     link_with: static_library('kernel-harness', 'harness.c',
-                              dependencies: [emulation, runtime_internals, cmocka]),
+                              dependencies: [emulation, seeds, runtime_internals, cmocka]),
     dependencies: [runtime_internals, cmocka])
 
 foreach folder, names : {

@@ -2,15 +2,11 @@
 #include "tests/support/assembler.h"
 
 #include "kernels/base/view.h"
-#include "loader/container.h"
+#include "tests/support/seeds.h"
 #include "tests/support/test.h"
 
 #include <ctype.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 enum {
     MOST_NAMES = 64, /* of each sort, which is also the number of scalar constants of each kind */
@@ -236,23 +232,6 @@ static void parse_statement(void)
         fail_msg("expected a semicolon at: %s", state.rest);
 }
 
-/* For tools/fuzz: see tests/fuzz/seeds.py. */
-static void keep_seed(const image *content)
-{
-    const char *folder = getenv("TVMB_SEEDS");
-    if (!folder)
-        return;
-    uint8_t *bytes;
-    size_t size;
-    assert_ok(image_write(content, &bytes, &size));
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/executable", folder);
-    (void)mkdir(path, S_IRWXU);
-    snprintf(path, sizeof path, "%s/executable/%" PRIx64, folder, checksum_of(bytes, size));
-    assert_ok(file_replace(path, &(byte_span){bytes, size}, 1));
-    free(bytes);
-}
-
 assembly assemble(const char *source)
 {
     memset(&state, 0, sizeof state);
@@ -292,6 +271,6 @@ assembly assemble(const char *source)
         .kernel_count = COUNT_OF(kernels),
         .string_count = state.strings.count,
     };
-    keep_seed(&state.content);
+    seed_from_image(&state.content);
     return (assembly){&state.content, &state.function};
 }

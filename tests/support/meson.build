@@ -7,5 +7,9 @@ allocation_wrappers = declare_dependency(
 test_device = declare_dependency(
     link_with: static_library('test-device', 'test_device.c', dependencies: runtime_internals))
 
+seeds = declare_dependency(
+    link_with: static_library('seeds', 'seeds.c', dependencies: [runtime_internals, cmocka]))
+
 assembler = declare_dependency(
-    link_with: static_library('assembler', 'assembler.c', dependencies: [runtime_internals, cmocka]))
+    link_with: static_library('assembler', 'assembler.c',
+                              dependencies: [seeds, runtime_internals, cmocka]))
