@@ -126,7 +126,8 @@ static tvmb_status prepare_here(tvmb_vm *vm, dispatch *ready, const kernel_choic
         ready->call.knobs[i] = choice->knobs[i];
 
     bool is_plain = kernel_needs_plain_call(choice->kernel, &ready->call);
-    ready->is_direct = !is_plain && !is_limited && !ready->fallback && !vm->space.stream;
+    ready->is_direct = choice->kernel->runs_programs && !is_plain && !is_limited &&
+                       !ready->fallback && !vm->space.stream;
     if (is_plain)
         TRY(adapt(vm, ready, choice->kernel));
     return plan(ready, &choice->kernel->implementation);
@@ -210,7 +211,7 @@ static tvmb_status run_anywhere(tvmb_vm *vm, const dispatch *ready, const adapte
     tvmb_status status =
         ready->fallback ? run_on_cpu(vm, ready, a) : run_steps(&vm->context, ready, a);
     vm->context.threads = threads;
-    return status;
+    return !status && must_stop(&vm->stop) ? stop_error(&vm->stop) : status;
 }
 
 tvmb_status dispatch_run(tvmb_vm *vm, dispatch *ready, double *seconds)

@@ -11,7 +11,8 @@ typedef struct dispatch {
 
     const tvmb_implementation *implementation; /* NULL unless it is prepared */
     size_t scratch_size;
-    bool is_direct; /* it takes the call whole, on all of the VM's threads, in no stream */
+    bool
+        is_direct; /* built in, it takes the call whole, on all of the VM's threads, in no stream */
     struct fallback *fallback; /* NULL unless it runs on the CPU in place of the VM's device */
     struct adapter *adapter;   /* made when first needed, and then kept */
     char *workload;            /* NULL until an observer is told it */
@@ -31,7 +32,8 @@ void dispatch_free(dispatch *ready);
 
 /* What the VM reaches a prepared call's operands through. */
 const device *dispatch_device(const tvmb_vm *vm, const dispatch *ready);
-/* Runs any prepared call, whose scratch has been reserved. `seconds` may be NULL. */
+/* Runs any prepared call, whose scratch has been reserved. Fails if the VM must stop, since
+ * the kernel may then have done only part of its work. `seconds` may be NULL. */
 TVMB_MUST_USE tvmb_status dispatch_run(tvmb_vm *vm, dispatch *ready, double *seconds);
 /* The call's workload, which lasts until the next is asked for; NULL with no memory. */
 const char *dispatch_workload(tvmb_vm *vm, const tvmb_call *call);

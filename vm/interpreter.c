@@ -21,18 +21,26 @@
         goto *handlers[*pc]; \
     } while (0)
 
-/* Every instruction that can take long asks whether to stop. The others take a nanosecond or two,
- * and the clock ten, so a loop asks once it has gone back over this many words of code. */
+/* Whatever can take long asks whether to stop, and so do built-in kernels of over a few
+ * microseconds. The rest may take less than the ten nanoseconds of the clock, so it is asked once
+ * loops have gone back over this many words of code, or after 32 kernels. */
 #define WORDS_PER_QUESTION 8192
+#define WORDS_PER_KERNEL (WORDS_PER_QUESTION / 32)
 
-#define JUMP(distance)                                                      \
-    do {                                                                    \
-        int32_t distance_ = (int32_t)(distance);                            \
-        if (distance_ <= 0 && (words_left += distance_ - INT64_C(1)) < 0) { \
-            words_left = WORDS_PER_QUESTION;                                \
-            STOP_IF_ASKED();                                                \
-        }                                                                   \
-        NEXT(distance_);                                                    \
+#define SPEND(words)                         \
+    do {                                     \
+        if ((words_left -= (words)) < 0) {   \
+            words_left = WORDS_PER_QUESTION; \
+            STOP_IF_ASKED();                 \
+        }                                    \
+    } while (0)
+
+#define JUMP(distance)                           \
+    do {                                         \
+        int32_t distance_ = (int32_t)(distance); \
+        if (distance_ <= 0)                      \
+            SPEND(INT64_C(1) - distance_);       \
+        NEXT(distance_);                         \
     } while (0)
 
 #define ATTEMPT(call)                                                                      \
@@ -64,7 +72,7 @@ static tvmb_status failed_check(const tvmb_vm *vm, const uint32_t *pc, const sca
 static inline tvmb_status call_unless_stopped(tvmb_vm *vm, frame *current, const uint32_t **pc)
 {
     tvmb_status status = run_call(vm, current, pc);
-    if (!must_stop(&vm->stop))
+    if (!stop_is_known(&vm->stop))
         return status;
     /* Tasks may have been skipped, so neither the outputs nor an error can be believed. */
     tvmb_status_free(status);
@@ -129,6 +137,7 @@ do_count_up : {
 do_call : {
     const uint32_t *after = pc; /* a copy, so that `pc` can stay in a register */
     TRY(call_unless_stopped(vm, current, &after));
+    SPEND(WORDS_PER_KERNEL);
     NEXT(after - pc);
 }
 do_callback:

@@ -170,6 +170,48 @@ static void a_product_that_openblas_takes_in_pieces_is_whole(void **state)
     }
 }
 
+static tvmb_status count_run(const tvmb_kernel_run *run, void *count)
+{
+    (void)run;
+    ++*(int *)count;
+    return NULL;
+}
+
+static void an_observer_is_not_told_of_a_kernel_that_was_cut_short(void **state)
+{
+    (void)state;
+    vm_options.timeout = MOMENT;
+    tvmb_vm *vm = start(endless[COUNT_OF(endless) - 1]);
+    int runs = 0;
+    tvmb_vm_set_observer(vm, count_run, &runs);
+    assert_fails(INVOKE(vm, tensor_of(TVMB_I64, SCALAR, VALUES(1))), TVMB_TIMED_OUT, "timed out");
+    assert_int_equal(runs, 0);
+}
+
+static int slow_runs;
+
+static tvmb_status outlast_the_timeout(const tvmb_call *call, const void *plan,
+                                       tvmb_context *context)
+{
+    (void)call, (void)plan, (void)context;
+    slow_runs++;
+    for (double end = machine_seconds() + MOMENT; machine_recent_seconds() < end;)
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    return NULL;
+}
+
+static void a_plugins_kernel_that_never_asks_is_the_last_to_run(void **state)
+{
+    (void)state;
+    tvmb_implementation slow = {sizeof slow, "iota", "slow", .priority = 1000,
+                                .run = outlast_the_timeout};
+    assert_ok(tvmb_registry_add(test_registry(), &slow));
+    vm_options.timeout = MOMENT;
+    tvmb_vm *vm = start("again: allocate t, i64, [2]; call iota, [], [t], [2], s; jump again");
+    assert_fails(tvmb_vm_invoke(vm, "main"), TVMB_TIMED_OUT, "timed out");
+    assert_int_equal(slow_runs, 1);
+}
+
 /* Such an input is copied, in pieces. */
 static void a_long_copy_is_whole_unless_it_is_stopped(void **state)
 {
@@ -203,6 +245,8 @@ int main(void)
         vm_test(a_cancel_between_the_invokes_of_a_tuning_stops_it),
         vm_test(a_timeout_stops_one_long_kernel),
         vm_test(a_product_that_openblas_takes_in_pieces_is_whole),
+        vm_test(an_observer_is_not_told_of_a_kernel_that_was_cut_short),
+        vm_test(a_plugins_kernel_that_never_asks_is_the_last_to_run),
         vm_test(a_long_copy_is_whole_unless_it_is_stopped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

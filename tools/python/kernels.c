@@ -140,12 +140,6 @@ static PyObject *tuning_load(PyObject *Py_UNUSED(self), PyObject *paths)
     return handle;
 }
 
-static tvmb_status check_signals(double done, void *state)
-{
-    (void)done, (void)state;
-    return run_signal_handlers();
-}
-
 static tvmb_status tune_into_file(tvmb_vm *vm, const char *function,
                                   const tvmb_tune_options *options, const char *path)
 {
@@ -163,7 +157,7 @@ static PyObject *machine_tune(PyObject *Py_UNUSED(self), PyObject *arguments)
 {
     PyObject *machine;
     const char *function, *path;
-    tvmb_tune_options options = {sizeof options, .progress = check_signals};
+    tvmb_tune_options options = {sizeof options};
     if (!PyArg_ParseTuple(arguments, "O!syi", machine_type, &machine, &function, &path,
                           &options.samples))
         return NULL;

@@ -157,9 +157,8 @@ bool target_bind_outputs(target call, PyObject *arguments, Py_ssize_t first, PyO
 
 bool target_invoke(target call)
 {
-    PyThreadState *thread = PyEval_SaveThread();
-    tvmb_status status = tvmb_vm_invoke(call.machine->vm, call.function);
-    PyEval_RestoreThread(thread);
+    tvmb_status status;
+    WITHOUT_GIL(status = tvmb_vm_invoke(call.machine->vm, call.function));
     return succeeded(status);
 }
 

@@ -43,8 +43,7 @@ static void report_run(const watcher *self, const tvmb_kernel_run *run)
 static tvmb_status observe(const tvmb_kernel_run *run, void *self)
 {
     PyGILState_STATE lock = PyGILState_Ensure();
-    if (!PyErr_Occurred()) /* a signal handler may have raised during the kernel */
-        report_run(self, run);
+    report_run(self, run);
     tvmb_status status = status_of_callback();
     PyGILState_Release(lock);
     return status;
