@@ -61,11 +61,13 @@ void host_room_free(host_room *room, memory_pool *pool)
 
 static tvmb_status make_room(host_room *room, int64_t size, memory_pool *pool)
 {
+    if (is_good_use(size, room->size))
+        room->needed_in = pool_period(pool);
     if (room->memory && room->size >= size)
         return NULL;
     host_room_free(room, pool);
     TRY(pool_charge(pool, size));
-    *room = (host_room){host_device.allocate(&host_device, (size_t)size), size};
+    *room = (host_room){host_device.allocate(&host_device, (size_t)size), size, pool_period(pool)};
     if (room->memory)
         return NULL;
     pool_refund(pool, size);

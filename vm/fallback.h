@@ -8,6 +8,7 @@
 typedef struct host_room {
     void *memory;
     int64_t size;
+    unsigned needed_in; /* as for storage */
 } host_room;
 
 void host_room_free(host_room *room, memory_pool *pool);

@@ -14,13 +14,8 @@ enum {
     ITEM_SIZE = sizeof(tensor_value),
 };
 
-static tvmb_status make_room(tensor_list *list, int64_t length, memory_pool *pool)
+static tvmb_status enlarge(tensor_list *list, int64_t capacity, memory_pool *pool)
 {
-    if (is_good_use(length, list->capacity))
-        list->needed_in = pool_period(pool);
-    if (length <= list->capacity)
-        return NULL;
-    int64_t capacity = int_max(length, int_max(2 * list->capacity, FIRST_CAPACITY));
     int64_t added = (capacity - list->capacity) * ITEM_SIZE;
     TRY(pool_charge(pool, added));
     tensor_value *items = realloc(list->items, (size_t)capacity * ITEM_SIZE);
@@ -31,6 +26,15 @@ static tvmb_status make_room(tensor_list *list, int64_t length, memory_pool *poo
     list->items = items;
     list->capacity = capacity;
     return NULL;
+}
+
+static tvmb_status make_room(tensor_list *list, int64_t length, memory_pool *pool)
+{
+    if (is_good_use(length, list->capacity))
+        list->needed_in = pool_period(pool);
+    if (length <= list->capacity)
+        return NULL;
+    return enlarge(list, int_max(length, int_max(2 * list->capacity, FIRST_CAPACITY)), pool);
 }
 
 /* `end` is the first position that is refused. */
@@ -72,7 +76,8 @@ bool list_is_unneeded(const tensor_list *list, const memory_pool *pool)
 
 tvmb_status list_prepare(tensor_list *list, int64_t length, memory_pool *pool)
 {
-    TRY(make_room(list, length, pool));
+    if (length > list->capacity)
+        TRY(enlarge(list, length, pool));
     machine_write_pages(list->items, (size_t)length * ITEM_SIZE);
     return NULL;
 }

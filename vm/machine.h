@@ -179,7 +179,7 @@ static inline TVMB_MUST_USE tvmb_status reserve_scratch_for(tvmb_vm *vm, const d
 
 /* Ends a period, and gives back what it did not need. */
 void review_reserves(tvmb_vm *vm);
-/* Frees the segments, the scratch and the lists. */
+/* Frees the segments, the scratch, the lists and the room for copies. */
 void free_reserves(tvmb_vm *vm);
 /* Frees the pool's idle blocks too, and undoes every prepare. */
 void trim_reserves(tvmb_vm *vm);

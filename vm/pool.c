@@ -179,6 +179,12 @@ unsigned pool_period(const memory_pool *pool)
     return pool->period;
 }
 
+void pool_note_use(const memory_pool *pool, storage *block, int64_t size)
+{
+    if (block->item.pool == pool && is_good_use(size, block->capacity))
+        block->needed_in = pool->period;
+}
+
 bool pool_is_unneeded(const memory_pool *pool, int64_t size, unsigned needed_in)
 {
     return size > ALWAYS_KEPT && pool->period - needed_in > 1 && !pool->is_pinned;
@@ -313,8 +319,7 @@ int64_t pool_limit(const memory_pool *pool)
 
 static tvmb_status hand_out(storage *found, int64_t size, storage **block)
 {
-    if (is_good_use(size, found->capacity))
-        found->needed_in = found->item.pool->period;
+    pool_note_use(found->item.pool, found, size);
     atomic_store_explicit(&found->references, 1, memory_order_relaxed);
     atomic_store_explicit(&found->filled, size, memory_order_relaxed);
     *block = found;
@@ -418,7 +423,7 @@ tvmb_status pool_take_output(memory_pool *pool, int64_t size, int64_t *largest, 
         return device_out_of_memory(pool->home, (size_t)size);
     if (pool->is_pinned)
         return pool_take(pool, size, size, largest, block);
-    int usual = class_of(int_max(size, *largest));
+    int usual = class_of(int_min(int_max(size, *largest), int_max(2 * size, ALWAYS_KEPT / 2)));
     storage *found = find_needed(pool, size, usual, usual + STEPS);
     if (!found)
         found = find_needed(pool, size, class_of(size), usual);

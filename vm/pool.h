@@ -57,7 +57,8 @@ TVMB_MUST_USE tvmb_status pool_take(memory_pool *pool, int64_t size, int64_t wan
  * releases it, and takes another. */
 TVMB_MUST_USE tvmb_status pool_retake(memory_pool *pool, int64_t size, storage **block);
 /* A block for an output, which the caller may keep for ever. `*largest` is the most that this
- * output has needed: it takes the same block at smaller shapes, and never one far larger. */
+ * output has needed: it takes the same block at smaller shapes, unless that would waste megabytes,
+ * and never one far larger. */
 TVMB_MUST_USE tvmb_status pool_take_output(memory_pool *pool, int64_t size, int64_t *largest,
                                            storage **block);
 /* Replaces `*block`, which may be NULL, with a new one that the VM means to keep. */
@@ -81,6 +82,8 @@ void pool_refund(memory_pool *pool, int64_t size);
 int64_t pool_limit(const memory_pool *pool);
 
 unsigned pool_period(const memory_pool *pool);
+/* Notes that `size` bytes of a block are in use. That of another pool is left alone. */
+void pool_note_use(const memory_pool *pool, storage *block, int64_t size);
 /* Whether memory of this size, last put to good use in that period, should go back. */
 bool pool_is_unneeded(const memory_pool *pool, int64_t size, unsigned needed_in);
 /* Starts the next period and frees the idle blocks that are unneeded. False if the pool is pinned,

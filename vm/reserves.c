@@ -62,8 +62,11 @@ tvmb_status reserve_scratch(tvmb_vm *vm, size_t bytes)
 
 static void drop_block(memory_pool *pool, storage **block, bool only_unneeded)
 {
-    if (!*block ||
-        (only_unneeded && !pool_is_unneeded(pool, (*block)->filled, (*block)->needed_in)))
+    if (!*block)
+        return;
+    /* On the host, the pages beyond `filled` were never touched. */
+    int64_t size = pool_stream(pool) ? (*block)->capacity : (*block)->filled;
+    if (only_unneeded && !pool_is_unneeded(pool, size, (*block)->needed_in))
         return;
     pool_discard(pool, *block);
     *block = NULL;
@@ -76,6 +79,9 @@ static void drop_reserves(tvmb_vm *vm, bool only_unneeded)
         drop_block(pool, &vm->segments[i], only_unneeded);
     drop_block(pool, &vm->scratch, only_unneeded);
     vm->context.scratch = vm->scratch ? vm->scratch->data : NULL;
+    host_room *room = &vm->fallback_room;
+    if (!only_unneeded || pool_is_unneeded(pool, room->size, room->needed_in))
+        host_room_free(room, pool);
 
     for (const frame *current = vm->frames; current && current->function; current++) {
         for (uint32_t i = 0; i < current->function->register_counts[REGISTER_LIST]; i++) {
@@ -96,7 +102,6 @@ void review_reserves(tvmb_vm *vm)
 void free_reserves(tvmb_vm *vm)
 {
     drop_reserves(vm, false);
-    host_room_free(&vm->fallback_room, vm->space.pool);
 }
 
 void trim_reserves(tvmb_vm *vm)

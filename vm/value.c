@@ -290,6 +290,7 @@ tvmb_status value_grow(tensor_value *value, int64_t length, int64_t *usual, cons
 
     if (!claim_tail(value, old_size, new_size))
         TRY(move_to_larger(value, new_size, usual, space));
+    pool_note_use(space->pool, value->block, new_size);
     grown.data = value->view.data;
     value->view = grown;
     return NULL;

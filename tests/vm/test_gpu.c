@@ -191,6 +191,22 @@ static tvmb_status whole_life(tvmb_executable *executable, tvmb_tensor *total)
     return status;
 }
 
+static void the_copy_of_a_huge_input_is_given_back(void **state)
+{
+    (void)state;
+    enum {
+        HUGE_BYTES = 12 << 20,
+        CALLS_TO_GIVE_BACK = 64
+    };
+    tvmb_vm *vm = start("input x u8[n]; return []");
+    assert_ok(INVOKE(vm, tensor_of(TVMB_U8, SHAPE(HUGE_BYTES), NO_VALUES)));
+    tvmb_tensor *small = tensor_of(TVMB_U8, SHAPE(8), NO_VALUES);
+    mark();
+    for (int call = 0; call < CALLS_TO_GIVE_BACK; call++)
+        assert_ok(INVOKE(vm, small));
+    assert_true(SINCE_MARK(live_bytes) < -HUGE_BYTES / 2);
+}
+
 static void any_call_of_the_driver_may_fail(void **state)
 {
     for (int64_t nth = 1;; nth++) {
@@ -224,6 +240,7 @@ int main(void)
         gpu_test(a_bad_index_fails_as_on_the_cpu_and_changes_nothing),
         gpu_test(running_out_of_memory_leaves_the_vm_usable),
         gpu_test(idle_blocks_give_way_when_the_gpu_is_full),
+        gpu_test(the_copy_of_a_huge_input_is_given_back),
         gpu_test(any_call_of_the_driver_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

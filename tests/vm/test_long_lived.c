@@ -141,6 +141,46 @@ static void what_is_needed_now_and_then_is_kept(void **state)
     assert_int_equal(allocation_count(), before);
 }
 
+static void a_block_that_a_tensor_grows_into_is_kept(void **state)
+{
+    (void)state;
+    tvmb_tensor *huge = tensor_of(TVMB_I64, SCALAR, VALUES(HUGE_BYTES));
+    /* The first growth outgrows its block, which is freed. Later calls go straight to the last. */
+    tvmb_vm *vm = start(FILLS("allocate t, u8, [0]; grow t, 1048576; grow t, bytes; return []"));
+    assert_ok(INVOKE(vm, huge));
+    size_t before = allocation_count();
+    for (int call = 0; call < 2 * CALLS_TO_GIVE_BACK; call++)
+        assert_ok(INVOKE(vm, huge));
+    assert_int_equal(allocation_count(), before);
+}
+
+static void small_outputs_that_are_kept_do_not_hold_the_blocks_of_huge_ones(void **state)
+{
+    (void)state;
+    tvmb_tensor *huge = tensor_of(TVMB_I64, SCALAR, VALUES(HUGE_BYTES));
+    tvmb_tensor *small = tensor_of(TVMB_I64, SCALAR, VALUES(1024));
+    vm_options.memory_limit = 2 * (size_t)HUGE_BYTES;
+    tvmb_vm *vm = start(FILLS("output y u8[n]; allocate_output y, 0, u8, [bytes]; return [y]"));
+    for (int round = 0; round < 4; round++) {
+        assert_ok(INVOKE(vm, huge));
+        assert_ok(INVOKE(vm, small));
+        keep_output(vm, 0);
+    }
+}
+
+static void preparing_again_and_again_takes_no_more(void **state)
+{
+    (void)state;
+    tvmb_vm *vm = start("list_empty l; imove i, 0;"
+                        "again: list_insert l, i, ramp; count_up i, i, 100, again;"
+                        "list_copy copy, l; return []");
+    assert_ok(tvmb_vm_prepare(vm, "main"));
+    size_t before = allocation_count();
+    for (int round = 0; round < 3; round++)
+        assert_ok(tvmb_vm_prepare(vm, "main"));
+    assert_int_equal(allocation_count(), before);
+}
+
 static void many_small_blocks_go_back_together(void **state)
 {
     (void)state;
@@ -278,6 +318,9 @@ int main(int count, char **arguments)
         vm_test(ten_times_the_trips_cost_ten_times_as_much),
         vm_test(what_a_huge_call_took_goes_back_to_the_system),
         vm_test(what_is_needed_now_and_then_is_kept),
+        vm_test(a_block_that_a_tensor_grows_into_is_kept),
+        vm_test(small_outputs_that_are_kept_do_not_hold_the_blocks_of_huge_ones),
+        vm_test(preparing_again_and_again_takes_no_more),
         vm_test(many_small_blocks_go_back_together),
         vm_test(trimming_ends_the_loan_of_outputs_but_leaves_retained_ones),
         vm_test(the_limit_counts_scratch_outputs_and_copies),
