@@ -1,27 +1,20 @@
-/* Idle blocks wait in a list for each size class. Other threads push what they give back on a
+/* Which block a request gets, and when one is freed. Other threads push what they give back on a
  * lock-free stack, which the VM takes whole, so there is no ABA hazard. */
 #include "vm/pool.h"
 
-#include "kernels/base/element.h"
 #include "kernels/base/integer.h"
 #include "kernels/base/machine.h"
 #include "kernels/base/status.h"
-#include "kernels/base/view.h"
+#include "vm/idle_lists.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 enum {
-    STEP_BITS = 3, /* eight classes to each doubling, so rounding up wastes at most an eighth */
-    STEPS = 1 << STEP_BITS,
-    HANDLE_CLASS = 0,
-    CLASS_COUNT = 448,
-    CLASS_WORDS = CLASS_COUNT / 64,
     /* Sizes that keep rising leave blocks behind that nothing will fit again. They are freed when
      * the pool holds this many times the most that was ever in use, and more than a trifle. */
     HOARD_FACTOR = 3,
     HOARD_TRIFLE = 1 << 20,
-    MOST_ORDERED = 256,       /* blocks of a size: the keys and values of 128 layers */
     HEADROOM_FACTOR = 3,      /* enough for an image of twice the side */
     MOST_HEADROOM = 64 << 20, /* since address space may be rationed too */
     ALWAYS_KEPT = 8 << 20,    /* too little to be worth giving back unasked */
@@ -35,12 +28,10 @@ struct memory_pool {
     device_stream *stream;
     int64_t limit;
     int64_t held; /* bytes, whether idle or in use */
-    int64_t idle;
     int64_t peak; /* the most in use when a block was made */
     unsigned period;
     bool is_pinned;
-    uint64_t occupied[CLASS_WORDS];
-    pool_item *lists[CLASS_COUNT];
+    idle_lists idle;
 
     _Atomic(pool_item *) returned;
     atomic_size_t references; /* the VM's, and one for each item that exists */
@@ -48,25 +39,6 @@ struct memory_pool {
 
 /* In `returned`, once the VM has gone. */
 static pool_item closed;
-
-/* Classes count units of TENSOR_ALIGNMENT as a float does: an exponent above STEP_BITS of mantissa,
- * rounded up. */
-static inline int class_of(int64_t size)
-{
-    uint64_t units = size ? ((uint64_t)size - 1) / TENSOR_ALIGNMENT : 0;
-    if (units < STEPS)
-        return (int)units + 1;
-    int shift = 63 - __builtin_clzll(units) - STEP_BITS;
-    return shift * STEPS + (int)(units >> shift) + 1;
-}
-
-static int64_t class_capacity(int size_class)
-{
-    int64_t units = size_class;
-    if (size_class >= STEPS)
-        units = (int64_t)(STEPS + (size_class & (STEPS - 1))) << ((size_class >> STEP_BITS) - 1);
-    return units * TENSOR_ALIGNMENT;
-}
 
 static void release_pool(memory_pool *pool)
 {
@@ -85,34 +57,7 @@ static void destroy(pool_item *item, const device *home)
     free(item);
 }
 
-/* ---- The idle lists ---- */
-
-/* The host reuses the warmest block first. A GPU keeps its blocks in order, so that an invoke gets
- * the addresses that the last one had, and its launches can be replayed. */
-static void push_idle(memory_pool *pool, pool_item *item)
-{
-    unsigned size_class = (unsigned)item->size_class;
-    pool_item **place = &pool->lists[size_class];
-    for (int passed = 0; pool->stream && passed < MOST_ORDERED; passed++) {
-        if (!*place || (uintptr_t)*place > (uintptr_t)item)
-            break;
-        place = &(*place)->next;
-    }
-    item->next = *place;
-    *place = item;
-    pool->occupied[size_class / 64] |= UINT64_C(1) << size_class % 64;
-    pool->idle += class_capacity(item->size_class);
-}
-
-static inline pool_item *pop_idle(memory_pool *pool, int size_class)
-{
-    pool_item *item = pool->lists[size_class];
-    pool->lists[size_class] = item->next;
-    if (!item->next)
-        pool->occupied[size_class / 64] &= ~(UINT64_C(1) << size_class % 64);
-    pool->idle -= class_capacity(size_class);
-    return item;
-}
+/* ---- Idle blocks ---- */
 
 /* Shelves what was given back, and leaves `replacement` as the stack. */
 static void collect(memory_pool *pool, pool_item *replacement)
@@ -120,7 +65,7 @@ static void collect(memory_pool *pool, pool_item *replacement)
     pool_item *item = atomic_exchange_explicit(&pool->returned, replacement, memory_order_acquire);
     while (item) {
         pool_item *next = item->next;
-        push_idle(pool, item);
+        idle_push(&pool->idle, item);
         item = next;
     }
 }
@@ -131,22 +76,10 @@ static inline void collect_returned(memory_pool *pool)
         collect(pool, NULL);
 }
 
-/* The smallest idle block of a class from `lowest` to `highest`, or NULL. */
 ALWAYS_INLINE storage *find_idle(memory_pool *pool, int lowest, int highest)
 {
     collect_returned(pool);
-    if (pool->lists[lowest])
-        return (storage *)pop_idle(pool, lowest);
-
-    uint64_t wanted = UINT64_MAX << lowest % 64;
-    for (int word = lowest / 64; word <= highest / 64; word++, wanted = UINT64_MAX) {
-        uint64_t candidates = pool->occupied[word] & wanted;
-        if (candidates) {
-            int size_class = word * 64 + __builtin_ctzll(candidates);
-            return size_class <= highest ? (storage *)pop_idle(pool, size_class) : NULL;
-        }
-    }
-    return NULL;
+    return (storage *)idle_find(&pool->idle, lowest, highest);
 }
 
 static void free_owned(memory_pool *pool, pool_item *item)
@@ -167,8 +100,8 @@ static void retire(memory_pool *pool, storage *block)
 static void free_idle(memory_pool *pool, int lowest)
 {
     for (int size_class = lowest; size_class < CLASS_COUNT; size_class++) {
-        while (pool->lists[size_class])
-            free_owned(pool, pop_idle(pool, size_class));
+        while (pool->idle.first[size_class])
+            free_owned(pool, idle_pop(&pool->idle, size_class));
     }
 }
 
@@ -219,8 +152,8 @@ static void retire_idle(memory_pool *pool, bool only_unneeded)
     int64_t in_heap = 0;
     for (int size_class = HANDLE_CLASS + 1; size_class < CLASS_COUNT; size_class++) {
         pool_item *kept = NULL;
-        while (pool->lists[size_class]) {
-            storage *block = (storage *)pop_idle(pool, size_class);
+        while (pool->idle.first[size_class]) {
+            storage *block = (storage *)idle_pop(&pool->idle, size_class);
             int64_t size = block->capacity + (int64_t)sizeof *block;
             spare += pool_is_unneeded(pool, INT64_MAX, block->needed_in) ? size : 0;
             if (only_unneeded && !pool_is_unneeded(pool, spare, block->needed_in)) {
@@ -233,7 +166,7 @@ static void retire_idle(memory_pool *pool, bool only_unneeded)
         }
         for (pool_item *next; kept; kept = next) {
             next = kept->next;
-            push_idle(pool, kept);
+            idle_push(&pool->idle, kept);
         }
     }
     if (in_heap > HOARD_TRIFLE)
@@ -277,7 +210,7 @@ void pool_touch(memory_pool *pool)
 {
     collect_returned(pool);
     for (int size_class = HANDLE_CLASS + 1; size_class < CLASS_COUNT; size_class++) {
-        for (pool_item *item = pool->lists[size_class]; item; item = item->next)
+        for (pool_item *item = pool->idle.first[size_class]; item; item = item->next)
             machine_write_pages(((storage *)item)->data, (size_t)class_capacity(size_class));
     }
 }
@@ -286,13 +219,13 @@ void pool_touch(memory_pool *pool)
 
 static bool within_limit(const memory_pool *pool, int64_t more)
 {
-    return more <= pool->limit - (pool->held - pool->idle);
+    return more <= pool->limit - (pool->held - pool->idle.bytes);
 }
 
 tvmb_status pool_charge(memory_pool *pool, int64_t size)
 {
     collect_returned(pool);
-    int64_t in_use = pool->held - pool->idle;
+    int64_t in_use = pool->held - pool->idle.bytes;
     if (!within_limit(pool, size)) {
         return status_error(TVMB_OUT_OF_MEMORY,
                             "the memory limit is %" PRId64 " bytes, but %" PRId64
@@ -329,7 +262,7 @@ static tvmb_status hand_out(storage *found, int64_t size, storage **block)
 static uint8_t *allocate(memory_pool *pool, int64_t capacity)
 {
     uint8_t *data = pool->home->allocate(pool->home, (size_t)capacity);
-    if (data || !pool->idle)
+    if (data || !pool->idle.bytes)
         return data;
     free_idle(pool, HANDLE_CLASS + 1);
     return pool->home->allocate(pool->home, (size_t)capacity);
@@ -371,6 +304,7 @@ tvmb_status pool_create(const device *home, const stream_options *options, size_
         return status_out_of_memory();
     (*pool)->home = home;
     (*pool)->limit = limit && limit < INT64_MAX ? (int64_t)limit : INT64_MAX;
+    (*pool)->idle.is_ordered = home->open_stream != NULL;
     atomic_init(&(*pool)->references, 1);
     return home->open_stream ? home->open_stream(home, options, &(*pool)->stream) : NULL;
 }
@@ -457,8 +391,8 @@ int64_t pool_with_headroom(const memory_pool *pool, int64_t size)
 pool_item *pool_take_handle(memory_pool *pool, size_t size)
 {
     collect_returned(pool);
-    if (pool->lists[HANDLE_CLASS])
-        return pop_idle(pool, HANDLE_CLASS);
+    if (pool->idle.first[HANDLE_CLASS])
+        return idle_pop(&pool->idle, HANDLE_CLASS);
 
     pool_item *made = malloc(size);
     if (made) {
@@ -489,7 +423,7 @@ void storage_release(storage *block, memory_pool *own)
         atomic_fetch_sub_explicit(&block->references, 1, memory_order_acq_rel) != 1)
         return;
     if (own && block->item.pool == own)
-        push_idle(own, &block->item);
+        idle_push(&own->idle, &block->item);
     else
         pool_give_back(&block->item);
 }
