@@ -23,6 +23,7 @@ def test_version_is_the_projects():
 @pytest.mark.parametrize("name", SUBCOMMANDS)
 def test_help_and_the_manual_list_the_same_flags(name):
     assert f"  {name} " in succeed("--help")
+    assert succeed("help", name) == succeed(name, "--help")
     helped = set(re.findall(r"^ .{5}(--\w+)", succeed(name, "--help"), re.MULTILINE))
     section = (ROOT / "docs/command.md").read_text().split(f"## tvmb {name}")[1].split("\n## ")[0]
     rows = "".join(re.findall(r"^\| (.*?) \|", section, re.MULTILINE))
@@ -68,6 +69,16 @@ def test_an_onnx_model_runs_from_the_file_and_from_its_json_form():
         np.testing.assert_allclose(
             np.load("a/b/output_0.npy"), np.maximum(x @ weight, 0), atol=1e-5
         )
+
+
+def test_an_output_that_is_named_like_a_numpy_file_never_becomes_a_folder():
+    model = compiled(write_graph({"x": ("i32", [2])}))
+    succeed("run", model, "-i", "[1, 2]", "-o", "y.npy")
+    assert np.load("y.npy").tolist() == [1, 2]
+    assert "no .npz" in refuse("run", model, "--random", "-o", "both.npz")
+    model = compiled(write_graph({"x": ("i32", [2]), "z": ("i32", [])}))
+    assert "but there are 2" in refuse("run", model, "--random", "-o", "both.npy")
+    assert not list(Path().glob("both*"))
 
 
 def test_a_graph_takes_weights_from_a_checkpoint():

@@ -55,6 +55,9 @@ static void dispatch(void *argument)
     char *const *arguments = ((process *)argument)->arguments;
     if (is(arguments[0], version_flag.name)) {
         text_append(&call->out, "tvmb %s\n", tvmb_version());
+    } else if (is(arguments[0], "help") && arguments[1]) {
+        call->subcommand = find_subcommand(call, arguments[1]);
+        print_help(call);
     } else if (is(arguments[0], help_flag.name) || is(arguments[0], "-h") ||
                is(arguments[0], "help")) {
         print_overview(call);

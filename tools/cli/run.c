@@ -16,7 +16,7 @@ enum {
 };
 
 static const flag output_flag = {"--output", 'o', "PATH",
-                                 "a folder for .npy files, or a file ending in .safetensors"};
+                                 "a folder for .npy files, or a .npy or .safetensors file"};
 static const flag random_flag = {"--random", 0, NULL,
                                  "make up the inputs not given; --dim implies this"};
 
@@ -77,7 +77,13 @@ static void save_in_folder(invocation *call, const char *folder, results all)
     }
 }
 
-static void save_in_one_file(invocation *call, const char *path, results all)
+static void save_as_npy(invocation *call, const char *path, result *only)
+{
+    only->file = path;
+    npy_write(&call->memory, path, &only->view);
+}
+
+static void save_as_safetensors(invocation *call, const char *path, results all)
 {
     named_tensors tensors = {0};
     for (size_t i = 0; i < all.count; i++) {
@@ -93,11 +99,23 @@ static void save_in_one_file(invocation *call, const char *path, results all)
     safetensors_write(&call->memory, path, tensors);
 }
 
+/* A folder with the name of a file would only puzzle. */
+static void check_output_path(invocation *call, const char *path, results all)
+{
+    static const char remedy[] = "name a folder or a .safetensors file";
+    if (has_suffix(path, ".npz"))
+        fail(call, "tvmb writes no .npz file; %s", remedy);
+    if (has_suffix(path, ".npy") && all.count != 1)
+        fail(call, "a .npy file holds one result, but there are %zu; %s", all.count, remedy);
+}
+
 static void save_results(invocation *call, const char *path, results all)
 {
     interrupts_defer();
     if (has_suffix(path, ".safetensors"))
-        save_in_one_file(call, path, all);
+        save_as_safetensors(call, path, all);
+    else if (has_suffix(path, ".npy"))
+        save_as_npy(call, path, all.at);
     else
         save_in_folder(call, path, all);
     interrupts_resume();
@@ -199,12 +217,15 @@ static void run(invocation *call)
         prepare_runner(call, flag_value(call, &random_flag) || flag_value(call, &dim_flag));
     results all = list_results(call, &function);
     read_references(call, all);
+    const char *path = flag_value(call, &output_flag);
+    if (path)
+        check_output_path(call, path, all);
 
     progress_say("running");
     invoke_watched(call, &function);
     collect_results(call, &function, all);
-    if (flag_value(call, &output_flag))
-        save_results(call, flag_value(call, &output_flag), all);
+    if (path)
+        save_results(call, path, all);
     compare_results(call, all, allowed);
 
     if (!flag_value(call, &json_flag)) {
