@@ -92,8 +92,14 @@ ir_value *import_input(import_job *job, ir_builder *b, ir_function *function, co
     return ir_add_input(job->module, function, name, &type);
 }
 
-static tvmb_status refuse_override(const ir_module *module, const char *name)
+static tvmb_status refuse_override(const import_job *job, const char *name)
 {
+    for (size_t i = 0; i < job->override_count; i++) {
+        if (job->overrides_used[i] && strcmp(job->overrides[i].name, name) == 0)
+            return status_error(TVMB_INVALID_ARGUMENT, "input %s is overridden twice",
+                                quoted(&job->module->memory, name));
+    }
+    const ir_module *module = job->module;
     misspelling word = {name};
     for (size_t i = 0; i < module->functions.count; i++) {
         const ir_region *body = module->functions.at[i]->body;
@@ -103,7 +109,6 @@ static tvmb_status refuse_override(const ir_module *module, const char *name)
     text message = {0};
     text_append(&message, "the model has no input ");
     misspelling_print(&message, &word);
-    text_append(&message, ", or it is overridden twice");
     return text_to_error(&message, TVMB_NOT_FOUND);
 }
 
@@ -116,7 +121,7 @@ static void check_overrides(const import_job *job, bool read)
             status = status_error(TVMB_INVALID_ARGUMENT,
                                   "an override needs a name, and a shape or a value or a literal");
         else if (read && !job->overrides_used[i])
-            status = refuse_override(job->module, override->name);
+            status = refuse_override(job, override->name);
         arena_check(&job->module->memory, status);
     }
 }

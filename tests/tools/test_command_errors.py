@@ -189,3 +189,9 @@ def test_a_report_that_cannot_be_written_is_a_failure():
         result = subprocess.run(["tvmb", "kernels"], stdout=full, stderr=subprocess.PIPE, text=True)
     assert result.returncode == 1
     assert "cannot write the output" in result.stderr
+
+
+def test_an_override_that_is_repeated_is_told_from_one_that_is_mistyped():
+    flags = ["compile", write_graph({"mask": ("i32", ["n"])}), "-o", "x.tvmb", "--shape", "mask=2"]
+    assert refuse(*flags, "--bind", "mask=[1, 2]").endswith('input "mask" is overridden twice')
+    assert refuse(*flags, "--shape", "musk=2").endswith('no input "musk" (did you mean "mask"?)')
