@@ -169,6 +169,10 @@ def test_a_value_of_the_wrong_kind_is_a_type_error():
         tvmb.compile(3)
     with pytest.raises(TypeError, match="got Module"):
         tvmb.VirtualMachine(tvmb.from_onnx(linear()))
+    with pytest.raises(TypeError, match=r"comes from tvmb\.load"):
+        tvmb.Executable("model.tvmb")
+    with pytest.raises(TypeError, match="give shapes to a front end"):
+        tvmb.compile(linear(), shapes={"x": [1, 2]})
 
 
 @pytest.mark.parametrize("shape", [[None, None], [-1, -1], "?,?"])

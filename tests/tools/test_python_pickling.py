@@ -88,8 +88,9 @@ def test_an_aligned_out_of_band_buffer_is_used_in_place(offset, in_place):
     assert amount_of(executable) == 5
 
 
-def test_a_deep_copy_shares_the_executable():
+def test_a_copy_shares_the_executable():
     executable = adding(1)
+    assert copy.copy(executable) is executable
     assert copy.deepcopy([executable])[0] is executable
 
 

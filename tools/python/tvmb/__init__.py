@@ -51,12 +51,13 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from tvmb import onnx_backend as onnx_backend
     from tvmb import ray as ray
     from tvmb import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        """`tvmb.ray` and `tvmb.torch` import their frameworks, so they wait until they are used."""
-        if name not in ("ray", "torch"):
+        """These modules import their frameworks, so they wait until they are used."""
+        if name not in ("onnx_backend", "ray", "torch"):
             raise AttributeError(f"module 'tvmb' has no attribute {name!r}")
         return importlib.import_module(f"tvmb.{name}")

@@ -120,6 +120,8 @@ def compile(
     """
     if args is not None and example_inputs is not None:
         raise TypeError("give args or example_inputs, not both")
+    for name in options.keys() & {"shapes", "bind", "outputs"}:
+        raise TypeError(f"give {name} to a front end, such as tvmb.from_onnx, and compile that")
     examples = example_inputs if args is None else args
     return _module_of(model, examples, kwargs, dynamic_shapes)._compile(
         opt_level, options, records_for(tuning)

@@ -62,6 +62,8 @@ class Executable:
     __slots__ = ("__weakref__", "_handle", "_origin")
 
     def __init__(self, handle: "_core._ExecutableHandle", origin: Origin | None = None) -> None:
+        if isinstance(handle, str | bytes | os.PathLike):
+            raise TypeError("an Executable comes from tvmb.load or tvmb.compile")
         self._handle = handle
         self._origin = origin
 
@@ -113,6 +115,9 @@ class Executable:
         if int(protocol) < 5:
             return load_in_place, (bytes(self),)
         return load_in_place, (pickle.PickleBuffer(content_of(self._handle)),)
+
+    def __copy__(self) -> Self:
+        return self
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
