@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 import tvmb
+from support.minilm_stand_in import word_table, word_tokenizer
 from support.onnx_text import parse
 
 X = np.ones((2, 8), np.float32)
@@ -65,14 +66,6 @@ def jax(_):
     return {"jax": jax, "model": model, "variables": variables, "ids": ids}
 
 
-def word_tokenizer():
-    from tokenizers import Tokenizer, models, pre_tokenizers
-
-    tokenizer = Tokenizer(models.WordLevel({"?": 0, "a": 1, "is": 2, "the": 3}, "?"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    return tokenizer
-
-
 def generation(monkeypatch):
     """Tiny stand-ins take the place of what is downloaded."""
     import transformers
@@ -90,10 +83,7 @@ def readme(monkeypatch):
     """Likewise."""
     import huggingface_hub
 
-    shape = "int64[batch_size, sequence_length]"
-    save(f"""({shape} input_ids, {shape} attention_mask, {shape} token_type_ids)
-             => (float[?, ?, 2] y)
-             <float[4, 2] table = {{1, 2, 3, 4, 5, 6, 7, 8}}> {{ y = Gather(table, input_ids) }}""")
+    onnx.save(word_table(), "model.onnx")
     word_tokenizer().save("tokenizer.json")
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, name: Path(name).name)
     return {}

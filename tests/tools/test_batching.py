@@ -52,6 +52,11 @@ def test_examples_share_an_invoke_only_if_equal_in_shape_or_padded(options, batc
     assert [found["batch"] for found in answers] == batches
 
 
+class OnAnotherDevice:
+    def __array__(self, *_, **__):
+        raise TypeError("copy it to the host first")
+
+
 @pytest.mark.parametrize("pad", [None, {"ids": NEUTRAL}])
 @pytest.mark.parametrize(
     ("bad", "message"),
@@ -62,6 +67,7 @@ def test_examples_share_an_invoke_only_if_equal_in_shape_or_padded(options, batc
         ({"ids": [[1], [2, 3]]}, "expected int64"),
         ({"ids": [[1, 2]]}, r"one example of shape \[length\], got \[1, 2\]"),
         ({"ids": "text"}, "expected an array or a number"),
+        ({"ids": OnAnotherDevice()}, "raised TypeError: copy it to the host"),
         ({}, 'missing input "ids"'),
         ([1, 2], "expected a dict"),
     ],

@@ -5,6 +5,7 @@ import functools
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import sys
@@ -17,6 +18,8 @@ import pytest
 import models
 import tvmb
 from support import ray_cluster, tiny_encoder
+from support.manual import ROOT, examples
+from support.minilm_stand_in import word_table, word_tokenizer
 from support.ray_cluster import mapping_at
 from support.tiny_encoder import TABLE, batch_size, encoder
 
@@ -151,9 +154,22 @@ def test_a_bad_row_fails_its_batch():
         tvmb.ray.predictor(encoder())()({"ids": np.array([[1], [99999]])})
 
 
+@pytest.mark.usefixtures("ray")
+@pytest.mark.parametrize("make", ["predictor", "deployment"])
+def test_an_unknown_option_is_refused_before_any_worker_starts(make):
+    with pytest.raises(TypeError, match="batch_size"):
+        getattr(tvmb.ray, make)(encoder(), batch_size=8)
+
+
+@pytest.mark.usefixtures("ray")
+def test_an_answer_is_strict_json_even_if_not_finite():
+    body = tvmb.ray._response({"y": np.float32([1, np.nan, -np.inf]), "text": "NaN"}).body
+    assert json.loads(body) == {"y": [1, "nan", "-inf"], "text": "NaN"}
+
+
 @contextlib.contextmanager
-def serving(deployment):
-    """Gives a handle, and a function from a request's body to a status and the answer."""
+def serving():
+    """Gives Ray Serve, and a function from a request's body to a status and the answer."""
     from ray import serve
 
     with socket.create_server(("127.0.0.1", 0)) as unused:
@@ -167,7 +183,7 @@ def serving(deployment):
 
     try:
         serve.start(http_options={"host": "127.0.0.1", "port": port})
-        yield serve.run(deployment.bind()), post
+        yield serve, post
     finally:
         serve.shutdown()
 
@@ -184,8 +200,8 @@ def server(ray, tmp_path_factory):
         num_replicas=2,
         ray_actor_options={"num_cpus": 2},
     )
-    with serving(deployment) as (handle, post):
-        yield handle, post, folder
+    with serving() as (serve, post):
+        yield serve.run(deployment.bind()), post, folder
 
 
 class TestServe:
@@ -226,6 +242,23 @@ class TestServe:
             bad.result()
         assert caught.value.code == "invalid_argument"
         np.testing.assert_array_equal(good.result()["total"], TABLE[1] + TABLE[2])
+
+
+def test_the_examples_of_the_manual_run(ray, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(ray, "init", lambda: None)  # the cluster is there already
+    tvmb.compile(word_table()).save("minilm.tvmb")
+    word_tokenizer().save("tokenizer.json")
+    names, replies = {}, []
+    with serving() as (_, post):
+        for language, code in examples(ROOT / "docs" / "ray.md"):
+            if language == "python":
+                exec(code, names)
+            replies += [post(body.encode()) for body in re.findall(r"curl .* -d '(.*)'", code)]
+    found = {row["text"]: list(row["embedding"]) for row in names["rows"]}
+    assert found == {"A cat sat.": [2.5, 3.5], "So did two dogs.": [1, 2]}
+    assert list(names["embedding"]) == [2.5, 3.5]
+    assert replies == [(200, {"embedding": [2.5, 3.5]})]
 
 
 @pytest.mark.models
@@ -270,7 +303,8 @@ def test_minilm_on_two_workers_or_replicas_equals_one_process(ray, tmp_path):
 
     deployment = tvmb.ray.deployment(executable, preprocess=tokens, postprocess=mean)
     deployment = deployment.options(reporting(deployment.func_or_class, tmp_path), num_replicas=2)
-    with serving(deployment) as (_, post), ThreadPoolExecutor(32) as clients:
+    with serving() as (serve, post), ThreadPoolExecutor(32) as clients:
+        serve.run(deployment.bind())
         replies = list(clients.map(post, [{"text": text} for text in [None, *texts[:99]]]))
     assert [status for status, _ in replies] == [400] + [200] * 99
     assert_as_alone([answer for _, answer in replies[1:]])

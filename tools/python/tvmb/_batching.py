@@ -166,8 +166,8 @@ class Recipe:
             raise Error(f"max_batch_size is {self.max_batch_size}, but must be at least 1")
 
 
-def _hook_failure(hook: str, cause: Exception, code: str) -> Error:
-    error = Error(f"{hook} raised {type(cause).__name__}: {cause}", code)
+def _failure(step: str, cause: Exception, code: str) -> Error:
+    error = Error(f"{step} raised {type(cause).__name__}: {cause}", code)
     error.__cause__ = cause
     return error
 
@@ -189,6 +189,8 @@ class Batcher:
                 example = self._recipe.layout.example(position, self._preprocess(request))
             except Error as error:
                 answers[position] = error
+            except Exception as cause:  # from a value's own __array__, for instance
+                answers[position] = _failure("reading the inputs", cause, "invalid_argument")
             else:
                 groups[self._recipe.layout.group_of(example)].append(example)
         limit = self._recipe.max_batch_size
@@ -233,7 +235,7 @@ class Batcher:
         except Error:
             raise
         except Exception as cause:
-            raise _hook_failure("preprocess", cause, "invalid_argument") from cause
+            raise _failure("preprocess", cause, "invalid_argument") from cause
         if not isinstance(given, Mapping):
             raise Error(f"expected a dict of inputs by name, got {type(given).__name__}")
         return given
@@ -244,4 +246,4 @@ class Batcher:
         except Error as error:
             return error
         except Exception as cause:
-            return _hook_failure("postprocess", cause, "internal")
+            return _failure("postprocess", cause, "internal")

@@ -7,6 +7,7 @@
 import asyncio
 import contextlib
 import functools
+import inspect
 import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,7 @@ class _Parcel:
     """
 
     def __init__(self, executable: Executable, recipe: Recipe, options: dict[str, Any]) -> None:
+        inspect.signature(VirtualMachine).bind(executable, **options)  # or each worker would fail
         self._origin = executable._origin
         self._stored = ray.put(Executable(executable._handle))
         self._recipe = recipe
@@ -169,7 +171,15 @@ def _response(answer: object) -> object:
     if isinstance(answer, Error):
         status = 400 if answer.code in ("invalid_argument", "invalid_state") else 500
         answer = {"error": str(answer), "code": answer.code}
-    return Response(json.dumps(answer, default=_plain), status, media_type="application/json")
+    return Response(_strict_json(answer), status, media_type="application/json")
+
+
+def _strict_json(value: object) -> str:
+    """JSON has no NaN or infinity, so they become strings, as in a graph's constants."""
+    text = json.dumps(value, default=_plain)
+    if "NaN" not in text and "Infinity" not in text:
+        return text
+    return json.dumps(json.loads(text, parse_constant=lambda word: str(float(word))))
 
 
 def _plain(value: object) -> object:
