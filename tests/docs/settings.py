@@ -35,6 +35,8 @@ def command(_):
 
 def python(_):
     names = plain()
+    for part in ("encoder", "decoder"):
+        onnx.save(names["model"], f"{part}.onnx")
     save("""(int64[b, n] input_ids, int64[b, n] attention_mask, int64[b, n] token_type_ids)
             => (int64[b, n] y) { y = Max(input_ids, attention_mask, token_type_ids) }""")
     return names
