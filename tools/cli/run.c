@@ -114,7 +114,7 @@ static void save_results(invocation *call, const char *path, results all)
     interrupts_defer();
     if (has_suffix(path, ".safetensors"))
         save_as_safetensors(call, path, all);
-    else if (has_suffix(path, ".npy"))
+    else if (has_suffix(path, ".npy") && all.count == 1)
         save_as_npy(call, path, all.at);
     else
         save_in_folder(call, path, all);
