@@ -140,3 +140,14 @@ def test_what_cannot_be_batched_is_refused_at_once(model, pad, message):
 def test_an_output_with_other_rows_than_examples_is_an_error():
     [error] = answer(over_rows(node("concat", ["a", "a"], "y", axis=0)), [{"a": [1]}])
     assert str(error) == 'output "y" has 2 rows for 1 examples'
+
+
+def test_rows_that_the_data_counts_never_go_to_another_request():
+    nodes = [
+        node("reshape", ["flags"], "flat", shape=["2*batch"]),
+        node("true_positions", ["flat"], "found"),
+    ]
+    positions = compiled([tensor("flags", "bool", ("batch", 2))], nodes, ["found"])
+    both, neither = answer(positions, [{"flags": [True, True]}, {"flags": [False, False]}])
+    assert "has 2 rows for 1 examples" in str(both)
+    assert "has 0 rows for 1 examples" in str(neither)

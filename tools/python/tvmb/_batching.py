@@ -62,6 +62,7 @@ class Layout:
         self.inputs = {each.name: each for each in functions[function].inputs}
         self.outputs = functions[function].outputs
         self._check_batching()
+        self._can_share = all(map(self._follows_batch, self.outputs))
         self._fills = {name: self._fill(name, value) for name, value in pad.items()}
         self._padded = {symbol for name in pad for symbol in _lengths(self.inputs[name])}
         self._check_padding()
@@ -77,6 +78,11 @@ class Layout:
         for each in (*filter(_is_batched, inputs), *self.outputs):
             if not _is_batched(each) or each.shape[0] in lengths:
                 raise Error(f"the first axis of {each} is not a batch of separate examples")
+
+    def _follows_batch(self, output: Parameter) -> bool:
+        """Rows that the data counts could equal the examples in number, and yet not be one each."""
+        batches = (each.shape[0] for each in self.inputs.values() if _is_batched(each))
+        return any(_mentions(str(output.shape[0]), str(batch)) for batch in batches)
 
     def _fill(self, name: str, value: object) -> NDArray[Any]:
         if name not in self.inputs or not _is_batched(self.inputs[name]):
@@ -116,6 +122,8 @@ class Layout:
 
     def group_of(self, example: _Example) -> Hashable:
         """Is equal for examples that can share an invoke."""
+        if not self._can_share:
+            return example.position
         sizes = tuple(item for item in example.sizes.items() if item[0] not in self._padded)
         whole = tuple(
             (name, None if _is_batched(self.inputs[name]) else array.tobytes())
