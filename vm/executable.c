@@ -193,15 +193,9 @@ tvmb_status executable_unpacked(tvmb_executable *executable, const tvmb_view *pa
 
 /* ---- Questions ---- */
 
-const void *executable_content(const tvmb_executable *executable, size_t *size)
+byte_span executable_content(const tvmb_executable *executable)
 {
-    *size = executable->file.size;
-    return executable->file.data;
-}
-
-size_t executable_size(const tvmb_executable *executable)
-{
-    return executable->file.size;
+    return executable->file;
 }
 
 const image *executable_image(const tvmb_executable *executable)

@@ -11,8 +11,6 @@ TVMB_MUST_USE tvmb_status executable_from_image(const image *source, tvmb_regist
                                                 tvmb_executable **executable);
 
 tvmb_executable *executable_retain(tvmb_executable *executable);
-/* In bytes, of the file that it was loaded from or would be saved as. */
-size_t executable_size(const tvmb_executable *executable);
 const image *executable_image(const tvmb_executable *executable);
 const tvmb_registry *executable_registry(const tvmb_executable *executable);
 /* NULL if there is none of that name. */

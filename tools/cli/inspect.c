@@ -7,6 +7,7 @@
 #include "tools/cli/dot.h"
 #include "tools/cli/model.h"
 #include "tools/cli/pipe.h"
+#include "vm/content.h"
 #include "vm/executable.h"
 
 #include <inttypes.h>
@@ -172,7 +173,7 @@ static void print_report(const inspection *self)
     invocation *call = self->call;
     const tvmb_executable *executable = self->executable;
     text_append(&call->out, "%s: ", call->operand);
-    print_bytes(&call->out, (int64_t)executable_size(executable));
+    print_bytes(&call->out, (int64_t)executable_content(executable).size);
     text_append(&call->out, "\n  weights  ");
     print_bytes(&call->out, weight_bytes(self));
     text_append(&call->out, "\n  bytecode ");
@@ -238,7 +239,7 @@ static void print_report_json(const inspection *self)
     text_append(&call->out,
                 "{\"bytes\": %zu, \"weight_bytes\": %" PRId64 ", \"bytecode_bytes\": %" PRId64
                 ", \"functions\": [",
-                executable_size(executable), weight_bytes(self), code_bytes(self->content));
+                executable_content(executable).size, weight_bytes(self), code_bytes(self->content));
     for (uint32_t i = 0; i < self->content->function_count; i++) {
         const image_function *function = &self->content->functions[i];
         text_append(&call->out, "%s{\"name\": %s", i ? ", " : "",

@@ -262,7 +262,7 @@ static PyObject *load_from_buffer(PyObject *source, const tvmb_load_options *opt
     tvmb_status status;
     size_t size = (size_t)bytes.len;
     WITHOUT_GIL(status = tvmb_executable_load_memory(bytes.buf, size, options, &executable));
-    bool in_place = !status && executable_content(executable, &size) == bytes.buf;
+    bool in_place = !status && executable_content(executable).data == bytes.buf;
     PyObject *handle = executable_handle(status, executable, in_place ? view : NULL);
     PyBuffer_Release(&bytes);
     Py_DECREF(view);
@@ -294,9 +294,8 @@ static PyObject *executable_span(PyObject *Py_UNUSED(self), PyObject *handle)
     const tvmb_executable *executable = executable_from_handle(handle);
     if (!executable)
         return NULL;
-    size_t size;
-    const void *content = executable_content(executable, &size);
-    return Py_BuildValue("Nn", PyLong_FromVoidPtr((void *)content), (Py_ssize_t)size);
+    byte_span content = executable_content(executable);
+    return Py_BuildValue("Nn", PyLong_FromVoidPtr((void *)content.data), (Py_ssize_t)content.size);
 }
 
 static PyObject *executable_save(PyObject *Py_UNUSED(self), PyObject *arguments)
