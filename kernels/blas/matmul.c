@@ -1,5 +1,5 @@
-/* Matrix products through OpenBLAS: those of f64, and large ones of f32 where our own kernel has
- * only 128-bit vectors to work with. */
+/* Matrix products through OpenBLAS: those of f64, and large ones of f32 where we have only the
+ * portable kernels. */
 #include "kernels/base/context.h"
 #include "kernels/base/integer.h"
 #include "kernels/base/narrow.h"
