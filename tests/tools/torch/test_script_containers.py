@@ -216,8 +216,10 @@ def test_a_size_may_be_numpys_and_must_be_a_number_or_a_name():
     example = random(3), random(3)
     compiled = Compiled(scale, *example, shapes={"x": np.array([3])})
     assert "x: float32[3]" in str(compiled.executable.functions["main"])
-    with pytest.raises(tvmb.Error, match="a size is a number or a name, not None"):
-        Compiled(scale, *example, shapes={"x": [None]})
+    compiled = Compiled(scale, *example, shapes={"x": [None]})
+    assert "x: float32[x_dim0]" in str(compiled.executable.functions["main"])
+    with pytest.raises(tvmb.Error, match=r"a size is a number or a name, not 2\.5"):
+        Compiled(scale, *example, shapes={"x": [2.5]})
 
 
 def test_a_bound_dtype_is_numbered_as_in_pytorch_or_refused():

@@ -9,7 +9,7 @@ from tvmb import _core
 from tvmb._error import Error
 from tvmb._module import Module, _Format, _read
 
-_Shapes: TypeAlias = Mapping[Any, str | Sequence[int | str]]
+_Shapes: TypeAlias = Mapping[Any, str | Sequence[int | str | None]]
 
 
 def _is_text(source: object) -> bool:

@@ -161,14 +161,14 @@ class Signature:
         return tensor
 
     def _declared_shape(self, name: str, example: torch.Tensor) -> Sequence[int | str]:
-        shape = self._shapes.get(name, [f"{name}_dim{axis}" for axis in range(example.dim())])
+        shape = self._shapes.get(name, [None] * example.dim())
         if isinstance(shape, str):
             shape = [size.strip() for size in shape.split(",")] if shape else []
         if len(shape) != example.dim():
             raise Error(
                 f'input "{name}" has rank {example.dim()}, but its shape has {len(shape)} sizes'
             )
-        return shape
+        return [f"{name}_dim{axis}" if size is None else size for axis, size in enumerate(shape)]
 
     def _size(self, declared: int | str, example: int) -> Size:
         state = self._state
