@@ -5,6 +5,7 @@ typedef struct control_call {
     tvmb_builder *builder;
     tvmb_value condition;
     tvmb_values initial;
+    bool is_loop;
     tvmb_region *regions[2];
     void *state;
     size_t outer_dims; /* how many expressions there were before the call */
@@ -16,6 +17,8 @@ static ir_values fill_region(ir_builder *b, const control_call *call, tvmb_regio
                              ir_values parameters)
 {
     tvmb_builder *builder = call->builder;
+    if (!fill)
+        ir_fail(b, TVMB_INVALID_ARGUMENT, "the function that builds a region is NULL");
     size_t outer_values = builder->values.count;
     tvmb_values handles = builder_handles(builder, parameters);
 
@@ -80,8 +83,8 @@ static void add_control(tvmb_builder *builder, void *argument)
     ir_value *condition = builder_value(builder, call->condition);
     ir_values initial = builder_values(builder, call->initial);
     call->outer_dims = b.dims->expressions.count;
-    ir_values outputs = call->regions[1] ? ir_if(&b, condition, fill_branch, call)
-                                         : ir_while(&b, condition, initial, fill_trip, call);
+    ir_values outputs = call->is_loop ? ir_while(&b, condition, initial, fill_trip, call)
+                                      : ir_if(&b, condition, fill_branch, call);
     call->outputs = builder_handles(builder, outputs);
 }
 
@@ -95,12 +98,12 @@ static tvmb_status run_control(control_call call, tvmb_values *outputs)
 tvmb_status tvmb_builder_if(tvmb_builder *builder, tvmb_value condition, tvmb_region *if_true,
                             tvmb_region *if_false, void *state, tvmb_values *outputs)
 {
-    return run_control((control_call){builder, condition, {0}, {if_true, if_false}, state},
+    return run_control((control_call){builder, condition, {0}, false, {if_true, if_false}, state},
                        outputs);
 }
 
 tvmb_status tvmb_builder_while(tvmb_builder *builder, tvmb_value condition, tvmb_values initial,
                                tvmb_region *body, void *state, tvmb_values *outputs)
 {
-    return run_control((control_call){builder, condition, initial, {body}, state}, outputs);
+    return run_control((control_call){builder, condition, initial, true, {body}, state}, outputs);
 }

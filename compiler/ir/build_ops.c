@@ -98,8 +98,8 @@ ir_value *ir_unary(ir_builder *b, function_id function, ir_value *x)
 
 ir_value *ir_binary(ir_builder *b, function_id function, ir_value *left, ir_value *right)
 {
-    bool compares = function >= FN_EQUAL && function <= FN_LESS_EQUAL;
-    return elementwise(b, function, compares ? TVMB_BOOL : left->dtype, VALUES(left, right));
+    tvmb_dtype dtype = function_compares(function) ? TVMB_BOOL : left->dtype;
+    return elementwise(b, function, dtype, VALUES(left, right));
 }
 
 ir_value *ir_select(ir_builder *b, ir_value *condition, ir_value *if_true, ir_value *if_false)

@@ -131,19 +131,6 @@ typedef struct dim_factors {
     dim at[DIM_MAX_OPERANDS];
 } dim_factors;
 
-/* At least 1, even for two zeros. */
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    if (a == INT64_MIN || b == INT64_MIN)
-        return 1;
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a < 0 ? -a : int_max(a, 1);
-}
-
 static dim_factors as_factors(dim_table *dims, dim value)
 {
     dim_sum sum = dim_as_sum(dims, value);
@@ -162,7 +149,7 @@ static dim_factors as_factors(dim_table *dims, dim value)
 
     int64_t content = sum.constant ? sum.constant : sum.coefficients[0];
     for (int i = 0; i < sum.count; i++)
-        content = common_divisor(content, sum.coefficients[i]);
+        content = int_common_divisor(content, sum.coefficients[i]);
     sum.constant /= content;
     for (int i = 0; i < sum.count; i++)
         sum.coefficients[i] /= content;
@@ -218,7 +205,7 @@ static void cancel(dim_table *dims, dim *numerator, dim *denominator)
 {
     dim_factors top = as_factors(dims, *numerator);
     dim_factors bottom = as_factors(dims, *denominator);
-    int64_t shared = common_divisor(top.coefficient, bottom.coefficient);
+    int64_t shared = int_common_divisor(top.coefficient, bottom.coefficient);
     top.coefficient /= shared;
     bottom.coefficient /= shared;
 

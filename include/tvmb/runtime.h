@@ -2,7 +2,8 @@
  *
  * A call that can fail returns a tvmb_status: NULL for success, otherwise an error that the caller
  * frees. An options struct begins with its own size; zero selects the default for every other
- * field, and a NULL pointer for all of them. Every `free` and `release` function accepts NULL. */
+ * field, and a NULL pointer for all of them. Every `free` and `release` function accepts NULL. No
+ * other pointer may be NULL, unless its comment says so. */
 #ifndef TVMB_RUNTIME_H
 #define TVMB_RUNTIME_H
 

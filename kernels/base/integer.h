@@ -57,6 +57,19 @@ COMMON_INLINE int64_t int_max(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
+/* At least 1, even for two zeros. */
+COMMON_INLINE int64_t int_common_divisor(int64_t a, int64_t b)
+{
+    if (a == INT64_MIN || b == INT64_MIN)
+        return 1;
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a < 0 ? -a : int_max(a, 1);
+}
+
 /* The size that two broadcastable sizes make. */
 COMMON_INLINE int64_t int_broadcast(int64_t a, int64_t b)
 {

@@ -29,6 +29,14 @@ int64_t view_element_count(const tvmb_view *view)
     return count;
 }
 
+tvmb_view view_part(const tvmb_view *whole, int axis, int64_t start, int64_t length)
+{
+    tvmb_view part = *whole;
+    part.data = element_address(whole->dtype, whole->data, start * view_stride(whole, axis));
+    part.shape[axis] = length;
+    return part;
+}
+
 bool view_is_dense(const tvmb_view *view)
 {
     if (view->layout != TVMB_LAYOUT_STRIDED)

@@ -26,6 +26,8 @@ static inline int64_t view_stride(const tvmb_view *view, int axis)
     return axis >= 0 && view->shape[axis] > 1 ? view->strides[axis] : 0;
 }
 
+/* A run of positions along one axis of a strided view. */
+tvmb_view view_part(const tvmb_view *whole, int axis, int64_t start, int64_t length);
 /* Whether the elements lie in row-major order without gaps. */
 bool view_is_dense(const tvmb_view *view);
 /* The bytes that a shape fills in a layout (row-major if strided). False on overflow. */

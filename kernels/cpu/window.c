@@ -30,11 +30,6 @@ bool conv_geometry_fits(const tvmb_call *call)
     return true;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    return b ? common_divisor(b, a % b) : a;
-}
-
 static conv_axis read_axis(const tvmb_call *call, int axis)
 {
     if (axis < 0)
@@ -49,8 +44,8 @@ static conv_axis read_axis(const tvmb_call *call, int axis)
         .input_dilation = int_max(1, attributes->input_dilations.at[axis]),
         .pad = attributes->window.pad_low.at[axis],
     };
-    read.period = read.input_dilation / common_divisor(read.input_dilation, read.stride);
-    read.tap_step = read.input_dilation / common_divisor(read.input_dilation, read.dilation);
+    read.period = read.input_dilation / int_common_divisor(read.input_dilation, read.stride);
+    read.tap_step = read.input_dilation / int_common_divisor(read.input_dilation, read.dilation);
     return read;
 }
 

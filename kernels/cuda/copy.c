@@ -119,14 +119,6 @@ tvmb_status cuda_copy(tvmb_context *context, const tvmb_view *destination, const
 }
 
 /* The part of a view that lies `length` along an axis from `start`. */
-static tvmb_view part_of(const tvmb_view *whole, int axis, int64_t start, int64_t length)
-{
-    tvmb_view part = *whole;
-    part.data = element_address(whole->dtype, whole->data, start * view_stride(whole, axis));
-    part.shape[axis] = length;
-    return part;
-}
-
 static tvmb_status run_concat(const tvmb_call *call, const void *plan, tvmb_context *context)
 {
     (void)plan;
@@ -134,7 +126,7 @@ static tvmb_status run_concat(const tvmb_call *call, const void *plan, tvmb_cont
     int64_t start = 0;
     for (int i = 0; i < call->input_count; i++) {
         const tvmb_view *input = call->inputs[i];
-        tvmb_view part = part_of(call->outputs[0], axis, start, input->shape[axis]);
+        tvmb_view part = view_part(call->outputs[0], axis, start, input->shape[axis]);
         TRY(cuda_copy(context, &part, input));
         start += input->shape[axis];
     }
@@ -155,7 +147,7 @@ static tvmb_status run_pad(const tvmb_call *call, const void *plan, tvmb_context
     tvmb_view inside = *call->outputs[0];
     TRY(cuda_copy(context, &inside, call->inputs[1]));
     for (int axis = 0; axis < x->rank; axis++)
-        inside = part_of(&inside, axis, attributes->low.at[axis], x->shape[axis]);
+        inside = view_part(&inside, axis, attributes->low.at[axis], x->shape[axis]);
     return cuda_copy(context, &inside, x);
 }
 

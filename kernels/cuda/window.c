@@ -15,11 +15,6 @@ enum {
 
 const int64_t piece_kilobytes[] = {16 << 10, DEFAULT_PIECE_KILOBYTES, 192 << 10, 0};
 
-static int common_divisor(int a, int b)
-{
-    return b ? common_divisor(b, a % b) : a;
-}
-
 /* What differs between the three ops. */
 typedef struct sliding {
     const window_attributes *window;
@@ -43,7 +38,7 @@ static bool read_axis(gpu_window_axis *read, const tvmb_call *call, sliding how,
     if (input * spread + low + high > LARGEST || output * stride + size * dilation > LARGEST)
         return false;
 
-    int shared = common_divisor((int)spread, (int)dilation);
+    int shared = (int)int_common_divisor(spread, dilation);
     *read = (gpu_window_axis){(int)input,           (int)output,           (int)size, (int)stride,
                               (int)dilation,        (int)spread,           (int)low,  (int)high,
                               (int)spread / shared, (int)dilation / shared};

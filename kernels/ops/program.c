@@ -36,11 +36,6 @@ tvmb_dtype program_result_dtype(program code)
     return code.steps[code.count - 1].dtype;
 }
 
-static bool is_comparison(function_id function)
-{
-    return function >= FN_EQUAL && function <= FN_LESS_EQUAL;
-}
-
 static tvmb_status verify_dtypes(const program_step *steps, const program_step *step)
 {
     function_id function = step->function;
@@ -59,7 +54,7 @@ static tvmb_status verify_dtypes(const program_step *steps, const program_step *
                                 name, tvmb_dtype_name(given), tvmb_dtype_name(expected));
     }
 
-    bool fits = step->dtype == (is_comparison(function) ? TVMB_BOOL : operand);
+    bool fits = step->dtype == (function_compares(function) ? TVMB_BOOL : operand);
     if (function == FN_BITCAST)
         fits = step->dtype != TVMB_BOOL && element_size(step->dtype) == element_size(operand);
     if (!fits && function != FN_CAST)
@@ -107,7 +102,8 @@ tvmb_status program_verify(program code)
     return NULL;
 }
 
-void scalar_print(text *out, tvmb_dtype dtype, scalar value)
+/* With enough digits to tell the value from its neighbours in the dtype. */
+static void scalar_print(text *out, tvmb_dtype dtype, scalar value)
 {
     if (dtype == TVMB_BOOL) {
         text_append(out, "%s", value.i ? "true" : "false");

@@ -90,6 +90,11 @@ typedef enum function_id {
     FN_COUNT
 } function_id;
 
+static inline bool function_compares(function_id function)
+{
+    return function >= FN_EQUAL && function <= FN_LESS_EQUAL;
+}
+
 typedef struct function_info {
     const char *name;
     int arity;
@@ -129,8 +134,6 @@ TVMB_MUST_USE tvmb_status program_verify(program code);
 /* As a formula in $0, $1, ..., such as "maximum(add($0, $1), 0)". A step that is used twice is
  * named first, as in "t2 = add($0, $1); multiply(t2, t2)". */
 void program_print(text *out, program code);
-/* With enough digits to tell the value from its neighbours in the dtype. */
-void scalar_print(text *out, tvmb_dtype dtype, scalar value);
 
 /* The meaning of one step that is neither input nor constant. `operand_dtype` is that of its last
  * operand. Every faster evaluator is tested against this one. */

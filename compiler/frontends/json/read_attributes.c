@@ -25,11 +25,6 @@ static void read_step_operands(const field *entry, program_step *step)
     }
 }
 
-static bool is_comparison(function_id function)
-{
-    return function >= FN_EQUAL && function <= FN_LESS_EQUAL;
-}
-
 static program_step read_step(const field *entry, const program_step *earlier)
 {
     function_id function = read_function(field_member(entry, "op"));
@@ -41,7 +36,7 @@ static program_step read_step(const field *entry, const program_step *earlier)
     read_step_operands(entry, &step);
     if (function_names_its_dtype(function))
         step.dtype = field_dtype(field_member(entry, "dtype"));
-    else if (is_comparison(function))
+    else if (function_compares(function))
         step.dtype = TVMB_BOOL;
     else
         step.dtype = earlier[step.operands[function_table[function].arity - 1]].dtype;

@@ -4,14 +4,6 @@
 #include "kernels/cpu/portable/table.h"
 
 /* The part of a view that lies `length` along an axis from `start`. */
-static tvmb_view part_of(const tvmb_view *whole, int axis, int64_t start, int64_t length)
-{
-    tvmb_view part = *whole;
-    part.data = element_address(whole->dtype, whole->data, start * view_stride(whole, axis));
-    part.shape[axis] = length;
-    return part;
-}
-
 /* A concat, as matrices that lie side by side. */
 typedef struct concat_job {
     const tvmb_call *call;
@@ -62,7 +54,7 @@ static tvmb_status run_concat(const tvmb_call *call, const void *plan, tvmb_cont
 
     int64_t start = 0;
     for (int i = 0; i < call->input_count; i++) {
-        tvmb_view part = part_of(output, job.axis, start, call->inputs[i]->shape[job.axis]);
+        tvmb_view part = view_part(output, job.axis, start, call->inputs[i]->shape[job.axis]);
         copy_in_parallel(&part, call->inputs[i], context);
         start += call->inputs[i]->shape[job.axis];
     }
@@ -80,11 +72,11 @@ static tvmb_status run_pad(const tvmb_call *call, const void *plan, tvmb_context
     tvmb_view inside = *call->outputs[0];
     for (int axis = 0; axis < x->rank; axis++) {
         int64_t low = attributes->low.at[axis];
-        tvmb_view before = part_of(&inside, axis, 0, low);
-        tvmb_view after = part_of(&inside, axis, low + x->shape[axis], attributes->high.at[axis]);
+        tvmb_view before = view_part(&inside, axis, 0, low);
+        tvmb_view after = view_part(&inside, axis, low + x->shape[axis], attributes->high.at[axis]);
         copy_in_parallel(&before, call->inputs[1], context);
         copy_in_parallel(&after, call->inputs[1], context);
-        inside = part_of(&inside, axis, low, x->shape[axis]);
+        inside = view_part(&inside, axis, low, x->shape[axis]);
     }
     copy_in_parallel(&inside, x, context);
     return NULL;

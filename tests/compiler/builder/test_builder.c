@@ -256,6 +256,8 @@ static void a_region_may_fail(void **state)
     tvmb_values outputs;
     assert_fails(tvmb_builder_if(f->b, f->condition, doubled, give_up, &f->x, &outputs),
                  TVMB_CANCELLED, "100% given up");
+    assert_fails(tvmb_builder_if(f->b, f->condition, doubled, NULL, &f->x, &outputs),
+                 TVMB_INVALID_ARGUMENT, "is NULL");
     assert_fails(tvmb_builder_while(f->b, f->condition, VALUES(f->x), give_up, NULL, &outputs),
                  TVMB_INVALID_STATE, "must call tvmb_builder_yield");
     assert_fails(tvmb_builder_while(f->b, f->condition, VALUES(f->x), unchanged, &f->x, &outputs),

@@ -32,8 +32,8 @@ static bool only_compares(program code)
 {
     for (int i = ARGUMENT_COUNT; i < code.count; i++) {
         function_id function = code.steps[i].function;
-        bool orders = (function >= FN_EQUAL && function <= FN_LESS_EQUAL) ||
-                      function == FN_SELECT || function == FN_MINIMUM || function == FN_MAXIMUM;
+        bool orders = function_compares(function) || function == FN_SELECT ||
+                      function == FN_MINIMUM || function == FN_MAXIMUM;
         bool is_logic = code.steps[i].dtype == TVMB_BOOL && function != FN_CAST;
         if (!orders && !is_logic)
             return false;
