@@ -261,11 +261,11 @@ static tensor_type input_type(copier *c, const ir_value *input)
 static void bind_input(copier *c, ir_builder *b, const ir_function *function,
                        const tvmb_binding *binding)
 {
-    const ir_value *input = ir_find_input(function, binding->input);
+    const ir_value *input = ir_find_input(function, binding->name);
     if (!input || c->values[input->id])
         arena_throw(b->memory,
                     status_error(TVMB_NOT_FOUND, "function \"%s\" has no input \"%s\"%s",
-                                 function->name, binding->input, input ? " left to bind" : ""));
+                                 function->name, binding->name, input ? " left to bind" : ""));
     b->source = arena_format(b->memory, "input \"%s\"", input->name);
     tensor_type declared = input_type(c, input);
     ir_value *constant = ir_constant_from_tensor(b, binding->value, &declared);

@@ -92,5 +92,5 @@ tvmb_status tvmb_plugin(const tvmb_host *host, tvmb_registry *registry)
 {
     tvmb = host;
     tvmb_status status = tvmb->registry_add_op(registry, &gate);
-    return status ? status : tvmb->registry_add(registry, &gate_plain);
+    return status ? status : tvmb->registry_add_implementation(registry, &gate_plain);
 }

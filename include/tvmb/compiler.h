@@ -61,7 +61,7 @@ TVMB_API tvmb_dtype tvmb_module_input_dtype(const tvmb_module *module, const cha
                                             const char *input);
 
 typedef struct tvmb_binding {
-    const char *input;
+    const char *name;
     const tvmb_tensor *value;
 } tvmb_binding;
 

@@ -207,8 +207,8 @@ TVMB_API TVMB_MUST_USE tvmb_status tvmb_registry_add_op(tvmb_registry *registry,
                                                         const tvmb_op_definition *definition);
 /* It never meets a fused program. The epilogue of a product or convolution is applied after it, and
  * a call with any other program goes elsewhere. */
-TVMB_API TVMB_MUST_USE tvmb_status tvmb_registry_add(tvmb_registry *registry,
-                                                     const tvmb_implementation *implementation);
+TVMB_API TVMB_MUST_USE tvmb_status tvmb_registry_add_implementation(
+    tvmb_registry *registry, const tvmb_implementation *implementation);
 
 /* Lists the implementations by op, then by falling priority; NULL past the last. */
 TVMB_API const tvmb_implementation *tvmb_registry_implementation(const tvmb_registry *registry,
@@ -240,7 +240,8 @@ typedef struct tvmb_host {
     size_t size;
     tvmb_status (*status_create)(tvmb_code code, const char *message);
     tvmb_status (*registry_add_op)(tvmb_registry *registry, const tvmb_op_definition *definition);
-    tvmb_status (*registry_add)(tvmb_registry *registry, const tvmb_implementation *implementation);
+    tvmb_status (*registry_add_implementation)(tvmb_registry *registry,
+                                               const tvmb_implementation *implementation);
     tvmb_attribute (*op_attribute)(const tvmb_op *op, const void *attributes, const char *name);
     tvmb_dim (*query_apply)(tvmb_query *query, tvmb_arithmetic operation, tvmb_dim left,
                             tvmb_dim right);

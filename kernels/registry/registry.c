@@ -224,7 +224,8 @@ static tvmb_status add_kernel(tvmb_registry *registry, const tvmb_implementation
     return NULL;
 }
 
-tvmb_status tvmb_registry_add(tvmb_registry *registry, const tvmb_implementation *implementation)
+tvmb_status tvmb_registry_add_implementation(tvmb_registry *registry,
+                                             const tvmb_implementation *implementation)
 {
     return add_kernel(registry, implementation, false);
 }

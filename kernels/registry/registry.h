@@ -19,7 +19,7 @@ typedef struct listed_kernel {
 
 /* Retains `given`, or makes a registry of the built-in kernels if it is NULL. */
 TVMB_MUST_USE tvmb_status registry_acquire(tvmb_registry *given, tvmb_registry **registry);
-/* As tvmb_registry_add, for one that runs programs. */
+/* As tvmb_registry_add_implementation, for one that runs programs. */
 TVMB_MUST_USE tvmb_status registry_add_native(tvmb_registry *registry,
                                               const tvmb_implementation *implementation);
 

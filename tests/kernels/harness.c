@@ -315,7 +315,7 @@ static void add_emulated(tvmb_registry *registry)
 #ifdef EMULATES_AVX512
     extern const tvmb_implementation *const vector_implementations_emulated[];
     for (size_t i = 0; vector_implementations_emulated[i]; i++)
-        assert_ok(tvmb_registry_add(registry, vector_implementations_emulated[i]));
+        assert_ok(tvmb_registry_add_implementation(registry, vector_implementations_emulated[i]));
 #else
     (void)registry;
 #endif

@@ -107,6 +107,6 @@ tvmb_status tvmb_plugin(const tvmb_host *host, tvmb_registry *registry)
     for (size_t i = 0; !status && i < sizeof ops / sizeof *ops; i++)
         status = tvmb->registry_add_op(registry, &ops[i]);
     for (size_t i = 0; !status && i < sizeof kernels / sizeof *kernels; i++)
-        status = tvmb->registry_add(registry, &kernels[i]);
+        status = tvmb->registry_add_implementation(registry, &kernels[i]);
     return status;
 }

@@ -76,7 +76,7 @@ tvmb_executable *shared_model_compile(void)
     tvmb_module *module;
     tvmb_executable *model;
     must(tvmb_registry_create(&registry));
-    must(tvmb_registry_add(registry, &plain));
+    must(tvmb_registry_add_implementation(registry, &plain));
     tvmb_import_options options = {sizeof options, .registry = registry};
     must(tvmb_module_load_memory(graph, sizeof graph - 1, &options, &module));
     must(tvmb_compile(module, NULL, &model));

@@ -249,7 +249,7 @@ static tvmb_executable *chain_with(tvmb_implementation copier)
     copier.size = sizeof copier;
     copier.op = "test::copy";
     assert_ok(tvmb_registry_add_op(test_registry(), &op));
-    assert_ok(tvmb_registry_add(test_registry(), &copier));
+    assert_ok(tvmb_registry_add_implementation(test_registry(), &copier));
 
     enum {
         ADD,

@@ -248,7 +248,7 @@ static void the_limit_counts_the_weights_that_a_vm_unpacks(void **state)
     (void)state;
     static const char product[] = "view x, ramp, 0, [1, 2], [2, 1]; allocate y, f32, [1, 3];"
                                   "call matmul, [x, packed], [y], [], s; return []";
-    assert_ok(tvmb_registry_add(test_registry(), &plain_product));
+    assert_ok(tvmb_registry_add_implementation(test_registry(), &plain_product));
     vm_options.memory_limit = 64; /* the block of y */
     assert_fails(tvmb_vm_invoke(start(product), "main"), TVMB_OUT_OF_MEMORY, "24 more are needed");
 }
@@ -303,7 +303,7 @@ static tvmb_status attempt_life(void *argument)
 static void any_allocation_of_a_whole_life_may_fail(void **state)
 {
     (void)state;
-    assert_ok(tvmb_registry_add(test_registry(), &plain_product));
+    assert_ok(tvmb_registry_add_implementation(test_registry(), &plain_product));
     tvmb_executable *model = compile_file(loops_path);
     life run = {executable_image(model), input_of(6), start_executable(model)};
     assert_ok(INVOKE(run.reference, run.input, run.input));

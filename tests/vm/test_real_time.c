@@ -144,7 +144,7 @@ static void loops_lists_caches_and_derived_weights(void **state)
 {
     (void)state;
     static const int64_t lengths[SHAPES] = {20000, 1, 2, 3, 40, 501, 1000};
-    assert_ok(tvmb_registry_add(test_registry(), &plain_product));
+    assert_ok(tvmb_registry_add_implementation(test_registry(), &plain_product));
     stream s = {compile_file(paths[0])};
     for (int i = 0; i < SHAPES; i++)
         s.samples[i].input = own(patterned(TVMB_F32, SHAPE(2, lengths[i], 4)));

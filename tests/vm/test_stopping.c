@@ -205,7 +205,7 @@ static void a_plugins_kernel_that_never_asks_is_the_last_to_run(void **state)
     (void)state;
     tvmb_implementation slow = {sizeof slow, "iota", "slow", .priority = 1000,
                                 .run = outlast_the_timeout};
-    assert_ok(tvmb_registry_add(test_registry(), &slow));
+    assert_ok(tvmb_registry_add_implementation(test_registry(), &slow));
     vm_options.timeout = MOMENT;
     tvmb_vm *vm = start("again: allocate t, i64, [2]; call iota, [], [t], [2], s; jump again");
     assert_fails(tvmb_vm_invoke(vm, "main"), TVMB_TIMED_OUT, "timed out");

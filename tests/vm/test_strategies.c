@@ -103,8 +103,8 @@ static tvmb_status set_up(setting *s, const char *graph)
     TRY(test_device_registry(&s->registry));
     TRY(tvmb_registry_add_op(s->registry, &probe));
     for (size_t i = 0; i < COUNT_OF(probes); i++)
-        TRY(tvmb_registry_add(s->registry, &probes[i]));
-    TRY(tvmb_registry_add(s->registry, &plain_product));
+        TRY(tvmb_registry_add_implementation(s->registry, &probes[i]));
+    TRY(tvmb_registry_add_implementation(s->registry, &plain_product));
     TRY(tvmb_tuning_create(&s->tuning));
     return compile(s, graph);
 }
@@ -327,7 +327,7 @@ static void assert_tuning_changes(tvmb_implementation only, int64_t before, int6
     setting s = {0};
     assert_ok(tvmb_registry_create(&s.registry));
     assert_ok(tvmb_registry_add_op(s.registry, &probe));
-    assert_ok(tvmb_registry_add(s.registry, &only));
+    assert_ok(tvmb_registry_add_implementation(s.registry, &only));
     assert_ok(tvmb_tuning_create(&s.tuning));
     s.extra_threads = 1;
     assert_ok(compile(&s, probe_graph));
@@ -407,7 +407,7 @@ static void a_name_without_a_version_is_the_newest(void **state)
     tvmb_op_definition newer = probe;
     newer.version = 12;
     assert_ok(tvmb_registry_add_op(s.registry, &newer));
-    assert_ok(tvmb_registry_add(s.registry, &probes[0]));
+    assert_ok(tvmb_registry_add_implementation(s.registry, &probes[0]));
     assert_int_equal(probe_with(&s, 16), 20);
     assert_ok(compile(&s, probe_graph));
     assert_int_equal(probe_with(&s, 16), 10);

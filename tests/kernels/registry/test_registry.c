@@ -46,7 +46,7 @@ static void the_highest_priority_that_supports_a_call_wins(void **state)
     tvmb_registry *registry = NULL;
     assert_ok(tvmb_registry_create(&registry));
     for (size_t i = 0; i < COUNT_OF(added); i++)
-        assert_ok(tvmb_registry_add(registry, &added[i]));
+        assert_ok(tvmb_registry_add_implementation(registry, &added[i]));
 
     assert_string_equal(choose_softmax(registry, 8)->name, "middle");
     assert_string_equal(choose_softmax(registry, 16)->name, "long");
@@ -80,15 +80,18 @@ static void bad_implementations_are_refused(void **state)
     tvmb_registry *registry = NULL;
     assert_ok(tvmb_registry_create(&registry));
     tvmb_implementation bad = softmax_named("softmax_portable", 0);
-    assert_fails(tvmb_registry_add(registry, &bad), TVMB_INVALID_ARGUMENT, "already");
+    assert_fails(tvmb_registry_add_implementation(registry, &bad), TVMB_INVALID_ARGUMENT,
+                 "already");
     bad.isa = TVMB_ISA_NEON + 1;
-    assert_fails(tvmb_registry_add(registry, &bad), TVMB_UNSUPPORTED, "instruction set 4");
+    assert_fails(tvmb_registry_add_implementation(registry, &bad), TVMB_UNSUPPORTED,
+                 "instruction set 4");
     bad.op = "sofmax";
-    assert_fails(tvmb_registry_add(registry, &bad), TVMB_NOT_FOUND, "no op \"sofmax\"");
+    assert_fails(tvmb_registry_add_implementation(registry, &bad), TVMB_NOT_FOUND,
+                 "no op \"sofmax\"");
     bad.run = NULL;
-    assert_fails(tvmb_registry_add(registry, &bad), TVMB_INVALID_ARGUMENT, "`run`");
+    assert_fails(tvmb_registry_add_implementation(registry, &bad), TVMB_INVALID_ARGUMENT, "`run`");
     bad.size = 0;
-    assert_fails(tvmb_registry_add(registry, &bad), TVMB_INVALID_ARGUMENT, "`size`");
+    assert_fails(tvmb_registry_add_implementation(registry, &bad), TVMB_INVALID_ARGUMENT, "`size`");
     tvmb_registry_release(registry);
 }
 
