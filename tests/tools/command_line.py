@@ -39,6 +39,10 @@ def refuse(*arguments, status=1, **options):
     return line
 
 
+def snapshot():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
 def write_graph(inputs, nodes=(), outputs=None):
     """Inputs are {name: (dtype, shape)}, and are returned as they are unless told otherwise."""
     function = {

@@ -24,10 +24,10 @@ def test_version_is_the_projects():
 def test_help_and_the_manual_list_the_same_flags(name):
     assert f"  {name} " in succeed("--help")
     assert succeed("help", name) == succeed(name, "--help")
-    helped = set(re.findall(r"^ .{5}(--\w+)", succeed(name, "--help"), re.MULTILINE))
+    helped = set(re.findall(r"^ .{5}(--[\w-]+)", succeed(name, "--help"), re.MULTILINE))
     section = (ROOT / "docs/command.md").read_text().split(f"## tvmb {name}")[1].split("\n## ")[0]
     rows = "".join(re.findall(r"^\| (.*?) \|", section, re.MULTILINE))
-    assert set(re.findall(r"--\w+", rows)) == helped - {"--help"}
+    assert set(re.findall(r"--[\w-]+", rows)) == helped - {"--help"}
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O1", "-O2"])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command_line import ENCODER, attempt, compiled, refuse, write_graph
+from command_line import ENCODER, attempt, compiled, refuse, snapshot, write_graph
 from command_line import in_tmp_path as in_tmp_path
 from onnx import TensorProto, helper, numpy_helper, save
 from safetensors.numpy import save_file
@@ -56,10 +56,6 @@ def bad_files():
     Path("out/output_0.npy").write_text("precious")
 
 
-def snapshot():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-
-
 @pytest.mark.parametrize(
     ("line", "words"),
     [
@@ -104,7 +100,7 @@ def snapshot():
         ("run absent.tvmb", "absent.tvmb: No such file"),
         ("compile absent.onnx", "absent.onnx: No such file"),
         ("compile out", "directory"),
-        ("compile empty", "empty"),
+        ("compile empty", "the file is empty"),
         ("compile half.onnx", "truncated"),
         ("compile notes.txt", "ONNX"),
         ("compile pointer", "Git LFS pointer"),

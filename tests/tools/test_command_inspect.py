@@ -12,6 +12,8 @@ import pytest
 from command_line import ENCODER, ROOT, compiled, refuse, report, succeed, write_graph
 from command_line import in_tmp_path as in_tmp_path
 
+from support.json_graphs import node
+
 POWER_ITERATION = ROOT / "docs/examples/power_iteration.json"
 INTEGER_OPS = {
     "iadd": operator.add,
@@ -21,10 +23,6 @@ INTEGER_OPS = {
     "imin": min,
     "imax": max,
 }
-
-
-def node(op, inputs, output, **attributes):
-    return {"op": op, "inputs": inputs, "outputs": [output], **attributes}
 
 
 def products():

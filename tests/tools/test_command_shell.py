@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from command_line import ENCODER, compiled, refuse, succeed, write_graph
+from command_line import ENCODER, compiled, refuse, snapshot, succeed, write_graph
 from command_line import in_tmp_path as in_tmp_path
 
 ERASE = b"\r\x1b[K"
@@ -104,10 +104,6 @@ def test_a_timeout_stops_an_endless_loop(line):
     assert "0.02 s" in refuse(*line.split(), endless_model(), "--timeout", "0.02")
 
 
-def files():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
-
-
 def with_default_signals():
     """A shell starts its background jobs with SIGINT ignored, and the command respects that."""
     for number in (signal.SIGINT, signal.SIGHUP):
@@ -132,7 +128,7 @@ def wait_for(pattern, process):
 def test_ctrl_c_during_a_write_leaves_the_old_file_and_no_other():
     run = ["run", compiled(write_graph({"x": ("i64", ["n"])})), "-o", "."]
     succeed(*run, "--dim", "n=1")
-    before = files()
+    before = snapshot()
     process = subprocess.Popen(
         ["tvmb", *run, f"--dim=n={1 << 24}"], preexec_fn=with_default_signals
     )
@@ -146,7 +142,7 @@ def test_ctrl_c_during_a_write_leaves_the_old_file_and_no_other():
     if not was_midway:
         pytest.skip("the write was over before it could be interrupted")
     assert status == -signal.SIGINT
-    assert files() == before
+    assert snapshot() == before
 
 
 def test_ctrl_c_ends_the_python_that_reads_a_pt2_file_and_removes_its_folder():
@@ -156,7 +152,7 @@ def test_ctrl_c_ends_the_python_that_reads_a_pt2_file_and_removes_its_folder():
     Path("python3").chmod(0o755)
     environment = {**os.environ, "TMPDIR": ".", "PATH": f".:{os.environ['PATH']}"}
     compiled(ENCODER)
-    before = files()
+    before = snapshot()
     command = ["tvmb", "compile", "model.pt2", "-o", "model.tvmb"]
     process = subprocess.Popen(command, env=environment, preexec_fn=with_default_signals)
     wait_for("pid", process)
@@ -165,4 +161,4 @@ def test_ctrl_c_ends_the_python_that_reads_a_pt2_file_and_removes_its_folder():
     with pytest.raises(ProcessLookupError):
         os.kill(int(Path("pid").read_text()), 0)
     Path("pid").unlink()
-    assert (files(), list(Path().glob("tvmb-*"))) == (before, [])
+    assert (snapshot(), list(Path().glob("tvmb-*"))) == (before, [])

@@ -15,6 +15,7 @@ from onnx import helper
 
 import compile_time
 from onnx_graph import Graph, value_info
+from support.json_graphs import node
 
 CAPS = {resource.RLIMIT_AS: 1 << 30, resource.RLIMIT_CPU: 10, resource.RLIMIT_STACK: 1 << 20}
 EXPANDED = "too large once it is expanded"
@@ -40,10 +41,6 @@ def saved(name, content):
         content = content.SerializeToString()
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return name
-
-
-def node(op, inputs, output, **attributes):
-    return {"op": op, "inputs": inputs, "outputs": [output], **attributes}
 
 
 # ---- Each kind of model, at a size ----

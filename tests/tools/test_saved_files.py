@@ -117,7 +117,7 @@ def test_a_changed_npz_gives_the_same_values_or_is_refused(savez):
         written(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
         done = subprocess.run(["tvmb", "run", model, "-i", "file"], capture_output=True)
         refusals += done.returncode == 1
-        assert done.returncode == 1 or done.stdout == expected
+        assert done.returncode == 1 or (done.returncode, done.stdout) == (0, expected)
     assert refusals > 20
 
 

@@ -315,9 +315,7 @@ def test_softmax_is_recognised():
 ATTENTION_INPUTS = """(float[b, 2, l, 4] q, float[b, 2, s, 4] k, float[b, 2, s, 6] v,
     float[b, 1, 1, s] mask, bool[l, s] keep)"""
 ATTENTION_CONSTANTS = """<float two = {2}, float zero = {0}, float lowest = {-3.4e38},
-    float hidden = {-inf}, int64[1] last = {3},
-    float low = {-4}, int64[3] merged = {-1, 3, 5}, int64[4] split = {-1, 2, 3, 5},
-    int64[3] values = {-1, 5, 6}>"""
+    float hidden = {-inf}, int64[1] last = {3}, float low = {-4}>"""
 
 
 def attention_kernels(body, outputs="float[?, ?, ?, ?] y"):
@@ -414,7 +412,7 @@ def test_invariants_leave_the_loop():
 def test_an_invariant_that_would_fail_does_not_run_when_the_loop_does_not():
     model, x = Model(LOOP), noise(2)
     model.gives([i64(0), x, x, i64([9, 9])], x)
-    model.fails([i64(1), x, x, i64([9, 9])], "9")
+    model.fails([i64(1), x, x, i64([9, 9])], "index 9")
 
 
 def test_folding_does_not_blow_up_a_small_model():
