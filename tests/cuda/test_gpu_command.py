@@ -46,7 +46,7 @@ def test_an_encoder_leaves_nothing_to_the_cpu():
 
 
 def test_the_gpus_kernels_are_available():
-    assert all(k["available"] for k in report("kernels")["kernels"] if k["device"] == "cuda")
+    assert {k["available"] for k in report("kernels")["kernels"] if k["device"] == "cuda"} == {True}
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,7 @@ def test_a_model_matches_onnx_runtime_as_its_shapes_change_and_repeat(name):
 def test_no_op_of_a_model_runs_on_the_cpu(name):
     assert tvmb.compile(CASES[name][0]).cpu_ops("cuda") == []
     ran = {call.implementation for call in warmed_up(name).trace()}
+    assert ran
     assert ran <= {kernel.name for kernel in tvmb.kernels(device="cuda")}
 
 
