@@ -3,11 +3,11 @@
 import numpy as np
 import onnx
 import onnx.parser
-import onnxruntime
 import pytest
 
 import tvmb
 import tvmb.onnx_backend
+from support.running import reference_session
 
 LEVELS = (0, 2)
 
@@ -53,11 +53,7 @@ class Model:
             assert_same(level.run(inputs), expected, **tolerances)
 
     def matches_onnx_runtime(self, *inputs, **tolerances):
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        session = onnxruntime.InferenceSession(self.proto.SerializeToString(), options)
+        session = reference_session(self.proto)
         names = [declared.name for declared in session.get_inputs()]
         expected = session.run(None, dict(zip(names, inputs, strict=True)))
         self.gives(inputs, *expected, **tolerances)
