@@ -28,7 +28,6 @@ static void reading_a_file_and_writing_it_again_gives_the_same_bytes(void **stat
     tvmb_registry *registry;
     assert_ok(tvmb_registry_create(&registry));
     assert_ok(image_read((byte_span){first.bytes, first.size}, registry, true, &loaded));
-    tvmb_registry_release(registry);
     for (uint32_t i = 0; i < original->kernel_count; i++) {
         const image_kernel *kernel = &original->kernels[i];
         assert_ptr_equal(loaded.content.kernels[i].op, kernel->op);
@@ -40,6 +39,7 @@ static void reading_a_file_and_writing_it_again_gives_the_same_bytes(void **stat
     assert_int_equal(first.size, second.size);
     assert_memory_equal(first.bytes, second.bytes, first.size);
     image_free(&loaded);
+    tvmb_registry_release(registry);
     free(first.bytes);
     free(second.bytes);
 }
