@@ -15,6 +15,13 @@
 #define LIST(...) ((int_list){COUNT_OF(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
 #define EMPTY_LIST ((int_list){0})
 
+static inline int_list shape_of(const tvmb_view *view)
+{
+    int_list shape = {view->rank};
+    memcpy(shape.at, view->shape, (size_t)view->rank * sizeof *shape.at);
+    return shape;
+}
+
 /* A program, of steps such as {FN_ADD, TVMB_F32, {0, 1}}. It lives as long as its block. */
 #define PROGRAM(...) \
     ((program){(program_step[]){__VA_ARGS__}, COUNT_OF(((program_step[]){__VA_ARGS__}))})

@@ -1,8 +1,7 @@
 /* The tables in docs/bytecode.md and docs/format.md are those of the code. A failure prints the
  * table to paste. The argument is the docs folder. */
-#include "kernels/base/file.h"
 #include "loader/image.h"
-#include "tests/support/test.h"
+#include "tests/support/manual.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,15 +12,12 @@ static void assert_page_has(const char *page, text *table)
 {
     char path[4096];
     snprintf(path, sizeof path, "%s/%s", docs, page);
-    byte_span mapping;
-    assert_ok(file_map(path, &mapping));
-    char *content = strndup((const char *)mapping.data, mapping.size);
-    file_unmap(mapping);
+    char *content = read_text(path);
 
     char *expected;
     text_append(table, "\n"); /* so that a stale last row shows */
     assert_ok(text_finish(table, &expected));
-    bool found = content && strstr(content, expected);
+    bool found = strstr(content, expected);
     if (!found)
         printf("%s should hold:\n%s", page, expected);
     free(expected);

@@ -1,5 +1,6 @@
-/* For programs that make a table of the manual from the code. Given the page they check it, and
- * given nothing they print the table to put there. Each table is handed over, for free(). */
+/* For tests that hold the manual to the code. A program that makes one of its tables checks the
+ * page when it is given one, and otherwise prints the table to put there. Each table is handed
+ * over, for free(). */
 #ifndef TVMB_TESTS_SUPPORT_MANUAL_H
 #define TVMB_TESTS_SUPPORT_MANUAL_H
 
@@ -8,6 +9,17 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+
+/* A whole file, for free(). */
+static inline char *read_text(const char *path)
+{
+    byte_span content;
+    assert_ok(file_map(path, &content));
+    char *string = strndup((const char *)content.data, content.size);
+    file_unmap(content);
+    assert_non_null(string);
+    return string;
+}
 
 static inline void assert_page_ends_with(const char *path, char *markdown)
 {

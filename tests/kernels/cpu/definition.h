@@ -44,9 +44,7 @@ static inline double element(const tvmb_view *view, int_list at)
 
 static inline tvmb_view zeros_like(const tvmb_view *view)
 {
-    int_list shape = {view->rank};
-    memcpy(shape.at, view->shape, sizeof shape.at);
-    return zero_tensor(view->dtype, shape);
+    return zero_tensor(view->dtype, shape_of(view));
 }
 
 /* Runs the call, and compares. Integers wrap into the output's dtype. */

@@ -23,14 +23,6 @@ static tvmb_view random_codes(tvmb_dtype dtype, int_list shape, const int range[
     return codes;
 }
 
-static int_list shape_of(const tvmb_view *view)
-{
-    int_list shape = {0};
-    for (int axis = 0; axis < view->rank; axis++)
-        append(&shape, view->shape[axis]);
-    return shape;
-}
-
 static tvmb_dtype either_code(void)
 {
     return random_integer(0, 1) ? TVMB_U8 : TVMB_I8;

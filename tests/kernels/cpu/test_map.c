@@ -45,9 +45,7 @@ static void check_map(program code, trial call, tolerance bound)
     assert_true(compare_implementations(&call, bound) > 0);
 
     const tvmb_view *output = &call.outputs[0];
-    int_list shape = {output->rank};
-    memcpy(shape.at, output->shape, sizeof shape.at);
-    tvmb_view expected = zero_tensor(output->dtype, shape);
+    tvmb_view expected = zero_tensor(output->dtype, shape_of(output));
     for (int64_t i = view_element_count(output) - 1; i >= 0; i--)
         scalar_store(output->dtype, expected.data, i, interpret(code, &call, i));
     assert_tensors_agree(function_table[code.steps[code.count - 1].function].name, *output,

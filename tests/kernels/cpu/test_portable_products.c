@@ -21,8 +21,7 @@ static void check_variants(trial plain, program *epilogue)
 {
     tvmb_dtype dtype = plain.inputs[0].dtype;
     const tvmb_view *product = &plain.outputs[0];
-    int_list shape = {product->rank};
-    memcpy(shape.at, product->shape, sizeof shape.at);
+    int_list shape = shape_of(product);
     map_attributes subtract = {
         PROGRAM(INPUT(0, dtype), INPUT(1, dtype), {FN_SUBTRACT, dtype, {1, 0}})};
     trial unfused = {OP_MAP, &subtract, {*product, any_strides(dtype, random_reduction_of(shape))}};

@@ -1,7 +1,6 @@
 /* docs/ops.md has a row for each op and function that agrees with the tables. */
-#include "kernels/base/file.h"
 #include "kernels/ops/ops.h"
-#include "tests/support/test.h"
+#include "tests/support/manual.h"
 
 #include <stdlib.h>
 
@@ -63,11 +62,8 @@ static void each_function_is_listed_with_what_it_takes(void **state)
 static int read_manual(void **state)
 {
     (void)state;
-    byte_span mapping;
-    assert_ok(file_map(MANUAL_PATH, &mapping));
-    manual = strndup((const char *)mapping.data, mapping.size);
-    file_unmap(mapping);
-    return !manual;
+    manual = read_text(MANUAL_PATH);
+    return 0;
 }
 
 int main(void)

@@ -2,6 +2,7 @@
 #include "tests/compiler/frontends/json/graphs.h"
 
 #include "compiler/ir/ir.h"
+#include "tests/support/manual.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -19,16 +20,6 @@
 
 static const char negation[] =
     GRAPH(INPUT("x", "f32", "'n'"), NODE("negate", "'x'", "'y'", ""), "'y'");
-
-/* For free(). */
-static char *read_text(const char *path)
-{
-    byte_span content;
-    assert_ok(file_map(path, &content));
-    char *string = strndup((const char *)content.data, content.size);
-    file_unmap(content);
-    return string;
-}
 
 static void save_graph(const char *graph, const char *name)
 {

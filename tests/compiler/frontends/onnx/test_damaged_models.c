@@ -1,10 +1,9 @@
 /* Reads cut and damaged copies of an ONNX model, and fails each allocation. These are in C so that
  * the sanitizers see them; what models mean is tested from Python. */
+#include "tests/compiler/frontends/compile.h"
 #include "tests/support/allocations.h"
-#include "tests/support/test.h"
 
 #include <stdlib.h>
-#include <tvmb/compiler.h>
 
 /* ---- Just enough of a protobuf writer. ---- */
 
@@ -163,14 +162,7 @@ static message model(void)
 static tvmb_status compile(void *content)
 {
     const message *m = content;
-    tvmb_import_options options = {.size = sizeof options, .format = TVMB_FORMAT_ONNX};
-    tvmb_module *module = NULL;
-    TRY(tvmb_module_load_memory(m->bytes, m->size, &options, &module));
-    tvmb_executable *executable = NULL;
-    tvmb_status status = tvmb_compile(module, NULL, &executable);
-    tvmb_executable_release(executable);
-    tvmb_module_release(module);
-    return status;
+    return try_compiling(m->bytes, m->size, TVMB_FORMAT_ONNX);
 }
 
 static void every_truncation_is_refused(void **state)

@@ -1,9 +1,7 @@
 /* Reads cut and damaged copies of MLIR text, and fails each allocation. These are in C so that the
  * sanitizers see them; what programs mean is tested from Python. */
+#include "tests/compiler/frontends/compile.h"
 #include "tests/support/allocations.h"
-#include "tests/support/test.h"
-
-#include <tvmb/compiler.h>
 
 static const char program_text[] =
     "#l = loc(\"a\\22\"(callsite(\"f.py\":1:2 to :3 at fused[unknown])))\n"
@@ -51,14 +49,7 @@ static copy whole_text(void)
 static tvmb_status compile(void *argument)
 {
     const copy *content = argument;
-    tvmb_import_options options = {.size = sizeof options, .format = TVMB_FORMAT_STABLEHLO};
-    tvmb_module *module = NULL;
-    TRY(tvmb_module_load_memory(content->text, content->size, &options, &module));
-    tvmb_executable *executable = NULL;
-    tvmb_status status = tvmb_compile(module, NULL, &executable);
-    tvmb_executable_release(executable);
-    tvmb_module_release(module);
-    return status;
+    return try_compiling(content->text, content->size, TVMB_FORMAT_STABLEHLO);
 }
 
 static void assert_blames_the_text(tvmb_status status)
